@@ -1,0 +1,39 @@
+BIN := .venv/bin
+LOCK := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11
+
+.PHONY: setup run lint quick test bench lock
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml envs/driver.lock
+	@python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "scalestudy needs python3 to be 3.11 or later")'
+	python3 -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint envs/driver.lock uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement envs/driver.lock --editable .
+	@touch $@
+
+run: setup
+	$(BIN)/snakemake --cores all --quiet rules
+	@$(BIN)/scalestudy status --summary
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/snakefmt --check Snakefile rules
+	$(BIN)/snakemake --lint
+
+quick: lint
+	$(BIN)/pytest -m "not slow"
+
+test: lint
+	$(BIN)/pytest
+
+bench: setup
+	$(BIN)/python benchmarks/training.py
+
+lock: setup
+	$(LOCK) --universal --extra dev pyproject.toml -o envs/driver.lock
+	$(LOCK) --python-platform linux --override envs/overrides.in envs/mxnet-cpu.in -o envs/mxnet-cpu.lock
+	$(LOCK) --python-platform linux --override envs/overrides.in envs/mxnet-gpu.in -o envs/mxnet-gpu.lock

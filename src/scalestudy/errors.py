@@ -1,0 +1,5 @@
+"""The error that is shown without a traceback."""
+
+
+class StudyError(Exception):
+    """A fault that the user can mend. The message says what was wrong, where, and what to do."""

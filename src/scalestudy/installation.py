@@ -1,0 +1,17 @@
+"""Where this installation keeps its workflow files and its cache."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the workflow inside the package; a checkout has it at the top.
+WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow").is_dir() else PACKAGE.parents[1]
+SNAKEFILE = WORKFLOW / "Snakefile"
+
+
+def cache_folder() -> Path:
+    """Engine environments and downloads, which studies share."""
+    chosen = os.environ.get("SCALESTUDY_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("scalestudy")
