@@ -1,0 +1,83 @@
+"""What one training job is: a frozen record, its JSON and its name."""
+
+import hashlib
+import json
+import re
+from dataclasses import MISSING, dataclass, fields
+from functools import cached_property
+from typing import Any
+
+# Raise by hand when a change to training or timing makes stored results incomparable with new ones.
+PROTOCOL = 1
+
+SYNTHETIC = "synthetic"
+NO_SYNC = "none"
+NAME_PATTERN = r"[A-Za-z0-9_.-]+-[0-9a-f]{12}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """All that decides the result of one training job, and nothing else.
+
+    A field's default is its neutral value, which the name leaves out. A new field therefore needs a default that
+    means "as before", and a default here never changes. What users get by default is in `study.schema`.
+    """
+
+    protocol: int
+    measure: str
+    engine: str
+    engine_version: str
+    model: str
+    image_size: int
+    channels: int
+    classes: int
+    dataset_digest: str
+    hardware_label: str
+    device: str
+    cpus_per_device: int
+    layout: tuple[int, ...]  # The number of devices on each node.
+    sync: str
+    global_batch: int
+    seed: int
+    lr: float  # The peak rate, after `lr_rule`.
+    untimed_steps: int
+    worker_per_node: bool = False
+    steps: int = 0
+    epochs: float = 0.0
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    schedule: str = "constant"
+    warmup_epochs: float = 0.0
+
+    @property
+    def devices(self) -> int:
+        return sum(self.layout)
+
+    @property
+    def batch_per_device(self) -> int:
+        return self.global_batch // self.devices
+
+    @property
+    def worker_devices(self) -> list[range]:
+        """For each worker process, the devices that it drives, numbered across the whole cell."""
+        counts = self.layout if self.worker_per_node else (1,) * self.devices
+        return [range(sum(counts[:worker]), sum(counts[: worker + 1])) for worker in range(len(counts))]
+
+    @cached_property
+    def name(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()
+        model = re.sub(r"[^A-Za-z0-9_.]+", "_", self.model)
+        return f"{model}-d{self.devices}-b{self.global_batch}-{self.sync}-s{self.seed}-{digest[:12]}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            # 5 and 5.0 are one setting, and must be one name.
+            field.name: float(value) if field.type is float else value
+            for field in fields(self)
+            for value in [getattr(self, field.name)]
+            if field.default is MISSING or value != field.default
+        }
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Cell":
+        return cls(**{**values, "layout": tuple(values["layout"])})

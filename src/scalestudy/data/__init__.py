@@ -1,0 +1,1 @@
+"""Sources become RecordIO, and RecordIO becomes batches."""
