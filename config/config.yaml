@@ -1,0 +1,41 @@
+# The default study: about five minutes on two cores, with no dataset download. README.md here lists every key.
+name: demo
+
+hardware:
+  label: local # Change it to measure everything afresh.
+  device: cpu # A device is then one process with cores of its own.
+  cpus_per_device: 1
+
+datasets:
+  digits: {source: mnist-5k}
+
+experiments:
+  # How many more samples a second? AlexNet has many weights for its arithmetic, so it shows what sync costs.
+  # Inception v3 has few, and flatters any system.
+  speed:
+    measure: throughput
+    model: [alexnet, inceptionv3]
+    dataset: synthetic
+    devices: [1, 2]
+    scaling: [weak, strong]
+    batch: {alexnet: 16, inceptionv3: 2} # For each device of the baseline.
+    sync: [allreduce, ps]
+    untimed_steps: 2
+    steps: 4 # Kept short for two cores. On GPUs, time a hundred steps or more.
+    repeats: 3 # Fewer give very wide intervals; one gives none.
+
+  # Does it still learn as well?
+  accuracy:
+    measure: convergence
+    model: lenet
+    dataset: digits
+    devices: [1, 2]
+    batch: 32
+    epochs: 6
+    lr: 0.02 # At the baseline's batch.
+    lr_rule: linear # Twice the batch, twice the rate.
+    warmup_epochs: 1
+    schedule: cosine
+    target: {val_accuracy: 0.95}
+    parity_margin: 0.02 # 1,000 test images cannot show parity much closer than this.
+    repeats: 3

@@ -1,0 +1,105 @@
+"""What a config's keys must satisfy together."""
+
+from collections.abc import Iterator
+
+from scalestudy.cell import SYNTHETIC
+from scalestudy.data.catalogue import SOURCES
+from scalestudy.study.catalogue import MODELS
+from scalestudy.study.messages import unknown
+from scalestudy.study.schema import EVERY_MODEL, Dataset, Experiment, Study
+
+_ONLY_FOR = {
+    "throughput": ("steps",),
+    "convergence": ("epochs", "schedule", "warmup_epochs", "target", "parity_margin"),
+}
+
+
+def datasets_of(study: Study) -> dict[str, Dataset]:
+    """An experiment may name a source directly, unless the study gives that name a meaning of its own."""
+    return {source: Dataset(source=source) for source in (SYNTHETIC, *SOURCES)} | study.datasets
+
+
+def problems(study: Study) -> Iterator[str]:
+    if study.hardware.device == "gpu" and study.hardware.label is None:
+        yield "hardware.label: required for GPUs, so that two kinds never share cells; add one such as `label: v100`"
+    for engine, own in study.engines.items():
+        if own.version and not own.python:
+            yield f"engines.{engine}.version: the locked environment has one version; set `python` too, or remove this"
+    for name, dataset in study.datasets.items():
+        yield from (f"datasets.{name}.{problem}" for problem in _dataset_problems(dataset))
+    datasets = datasets_of(study)
+    for name, experiment in study.experiments.items():
+        for check in (_name_problems(experiment, datasets), _measure_problems(experiment), _batch_problems(experiment)):
+            yield from (f"experiments.{name}.{problem}" for problem in check)
+
+
+def _dataset_problems(dataset: Dataset) -> Iterator[str]:
+    if dataset.source == SYNTHETIC:
+        keys = {"classes"}
+    elif source := SOURCES.get(dataset.source):
+        keys = {"val_fraction", "split_seed"}
+        keys |= {"folder", "mirror"} if source.url else set()
+        keys |= set() if source.has_test_split else {"test_fraction"}
+    else:
+        yield f"source: {unknown('source', dataset.source, [SYNTHETIC, *SOURCES])}"
+        return
+    for key in sorted(dataset.model_fields_set - keys - {"source"}):
+        yield f"{key}: has no effect on {dataset.source}, which takes {', '.join(sorted(keys))}; remove it"
+    if "test_fraction" in keys and dataset.val_fraction + dataset.test_fraction >= 1:
+        yield "val_fraction: with test_fraction it leaves nothing to train on; make their sum less than 1"
+
+
+def _name_problems(experiment: Experiment, datasets: dict[str, Dataset]) -> Iterator[str]:
+    for engine in experiment.engine:
+        for model in experiment.model:
+            if model not in MODELS[engine]:
+                yield f"model: {unknown('model', model, MODELS[engine], f' for {engine}')}"
+        for key, values in (("batch", experiment.batch), ("lr", experiment.lr)):
+            if values is not None and EVERY_MODEL not in values:
+                for model in sorted(values.keys() - MODELS[engine].keys()):
+                    yield f"{key}: {unknown('model', model, MODELS[engine])}"
+                for model in sorted(set(experiment.model) & MODELS[engine].keys() - values.keys()):
+                    yield f"{key}: has no value for {model}; add `{model}: ...`, or give one value for all models"
+    for name in experiment.dataset:
+        if name not in datasets:
+            yield f"dataset: {unknown('dataset', name, datasets)}"
+        elif experiment.measure == "convergence" and datasets[name].source == SYNTHETIC:
+            yield "dataset: synthetic data has nothing to learn; for convergence name a real one, such as mnist-5k"
+
+
+def _measure_problems(experiment: Experiment) -> Iterator[str]:
+    for measure, keys in _ONLY_FOR.items():
+        for key in keys:
+            if measure != experiment.measure and key in experiment.model_fields_set:
+                yield f"{key}: only for `measure: {measure}`; remove it, or change the measure"
+    if experiment.measure != "convergence":
+        return
+    if experiment.epochs is None:
+        yield "epochs: required for convergence; add a line such as `epochs: 5`"
+    elif max(experiment.warmup_epochs) >= min(experiment.epochs):
+        yield f"warmup_epochs: the warm-up would never end; make it less than epochs ({min(experiment.epochs):g})"
+    target = experiment.target
+    if target is not None and (target.val_accuracy is None) == (target.val_loss is None):
+        yield "target: give exactly one of val_accuracy and val_loss"
+
+
+def _batch_problems(experiment: Experiment) -> Iterator[str]:
+    if experiment.global_batch is not None:
+        if "scaling" in experiment.model_fields_set:
+            yield "scaling: `global_batch` sets the total outright; remove one of the two keys"
+        for total in experiment.global_batch:
+            if counts := _not_dividing(total, experiment.devices):
+                yield f"global_batch: {total} does not divide among {counts} devices; use a multiple of every count"
+    elif "strong" in experiment.scaling:
+        for model in experiment.model:
+            for batch in experiment.batch.get(model) or experiment.batch.get(EVERY_MODEL, []):
+                total = batch * experiment.baseline_devices
+                if counts := _not_dividing(total, experiment.devices):
+                    yield (
+                        f"batch: strong scaling shares the {total} samples of {model} among the devices, and {total} "
+                        f"does not divide by {counts}; use a batch that is a multiple of every device count"
+                    )
+
+
+def _not_dividing(total: int, devices: list[int]) -> str:
+    return " or ".join([str(count) for count in devices if total % count][:5])

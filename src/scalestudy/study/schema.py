@@ -1,0 +1,134 @@
+"""The keys of a study's config, with their defaults. config/README.md says how to choose their values."""
+
+import re
+from collections import Counter
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+EVERY_MODEL = "*"
+RESERVED_NAMES = ("cells", "data", "logs")  # The other folders under results/.
+
+T = TypeVar("T")
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"needs a number, but YAML reads this value as {str(value).lower()}")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if not values:
+        raise ValueError("the list is empty; give at least one value")
+    value, count = Counter(values).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{value} is listed {count} times; list it once, and use `repeats` for more runs")
+    return values
+
+
+def _by_model(value: Any) -> Any:
+    return value if isinstance(value, dict) else {EVERY_MODEL: value}
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,99}", name) or name.lower() in RESERVED_NAMES:
+        raise ValueError(
+            "it names a folder under results/: use up to 100 letters, digits, spaces, dots, dashes and underscores, "
+            f"and none of the names {', '.join(RESERVED_NAMES)}"
+        )
+    return name
+
+
+Whole = Annotated[int, BeforeValidator(_no_boolean)]
+Real = Annotated[float, BeforeValidator(_no_boolean), Field(allow_inf_nan=False)]
+Count = Annotated[Whole, Field(ge=1, le=10**9)]
+DeviceCount = Annotated[Whole, Field(ge=1, le=10**5)]
+Seed = Annotated[Whole, Field(ge=0, le=10**9)]
+Positive = Annotated[Real, Field(gt=0)]
+NotNegative = Annotated[Real, Field(ge=0)]
+Fraction = Annotated[Real, Field(gt=0, lt=1)]
+Text = Annotated[str, Field(min_length=1)]
+# An axis takes one value or a list; some also take one of these for each model.
+Axis = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
+AxisByModel = Annotated[dict[str, Axis[T]], BeforeValidator(_by_model)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Hardware(Section):
+    label: Text | None = None  # Part of every cell's name. Required for GPUs.
+    device: Literal["cpu", "gpu"] = "cpu"
+    devices_per_node: DeviceCount | None = None  # Unset: every cell is on one node.
+    cpus_per_device: Count | None = None  # Unset: 1 on CPUs, and 4 to feed a GPU.
+    oversubscribe: bool = False  # Allows more devices than the machine has; such timings are marked unreliable.
+
+
+class Engine(Section):
+    python: Text | None = None  # A site's own interpreter, in place of the locked environment.
+    version: Text | None = None  # The framework's version in that interpreter, if not the locked one.
+
+
+class Dataset(Section):
+    source: Text
+    folder: Text | None = None  # Holds the source's files, so that nothing is downloaded.
+    mirror: Text | None = None  # Another address to download them from.
+    val_fraction: Fraction = 0.1
+    test_fraction: Fraction = 0.2  # Only for a source without a test split.
+    split_seed: Seed = 0
+    classes: Annotated[Whole, Field(ge=2, le=2**24)] | None = None  # Only for synthetic. Unset: the model's own.
+
+
+class Target(Section):
+    val_accuracy: Annotated[Real, Field(gt=0, le=1)] | None = None
+    val_loss: Positive | None = None
+
+
+class Experiment(Section):
+    measure: Literal["throughput", "convergence"]
+
+    engine: Axis[Literal["mxnet"]] = Field(default=["mxnet"])
+    model: Axis[Text]
+    dataset: Axis[Text] = Field(default=["synthetic"])
+    image_size: Axis[Count] | None = None  # Unset: the size that the model was designed for.
+
+    devices: Axis[DeviceCount] = Field(default=[1])
+    baseline_devices: DeviceCount = 1
+    scaling: Axis[Literal["weak", "strong"]] = Field(default=["weak"])
+    batch: AxisByModel[Count] = Field(default={EVERY_MODEL: [32]})  # For each device of the baseline.
+    global_batch: Axis[Count] | None = None  # Sets the total outright, in place of `scaling`.
+    sync: Axis[Literal["allreduce", "ps"]] = Field(default=["allreduce"])
+    ps_workers: Literal["per_device", "per_node"] | None = None  # Unset: per_node on GPUs, per_device on CPUs.
+
+    lr: AxisByModel[Positive] | None = None  # At the baseline's global batch. `matrix` has the defaults.
+    lr_rule: Axis[Literal["none", "sqrt", "linear"]] = Field(default=["linear"])
+    momentum: Axis[Annotated[Real, Field(ge=0, lt=1)]] = Field(default=[0.9])
+    weight_decay: Axis[NotNegative] = Field(default=[0.0])
+
+    steps: Count = 20  # Timed steps of a throughput cell.
+    untimed_steps: Count = 3  # The first steps, left out of samples_per_second.
+
+    epochs: Axis[Positive] | None = None
+    schedule: Axis[Literal["constant", "cosine"]] = Field(default=["cosine"])
+    warmup_epochs: Axis[NotNegative] = Field(default=[0.0])
+    target: Target | None = None
+    parity_margin: Fraction = 0.005
+
+    repeats: Count = 3
+    seed: Seed = 0
+    stall_seconds: Positive = 60  # A worker silent for this long, and for ten of its slowest steps, has stalled.
+    startup_seconds: Positive = 600  # The same limit until its first step has ended.
+
+
+class Study(Section):
+    name: Annotated[str, AfterValidator(_folder_name)]
+    hardware: Hardware = Hardware()
+    engines: dict[Literal["mxnet"], Engine] = Field(default={})
+    datasets: dict[str, Dataset] = Field(default={})
+    experiments: Annotated[dict[Text, Experiment], Field(min_length=1)]
