@@ -1,0 +1,1 @@
+"""Attempts on disk, their traces, and reading them back as tables."""

@@ -1,0 +1,177 @@
+"""A cell's folder: its spec, and attempts that are only ever added to.
+
+The attempts are the truth. An attempt has finished when its `outcome.json` says so, and that file is written last
+and whole. The markers that Snakemake sees are derived from the attempts, and can be deleted at no cost.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from scalestudy.cell import Cell
+from scalestudy.errors import StudyError
+from scalestudy.files import read_json, write_json
+from scalestudy.locks import is_held
+from scalestudy.store import live
+
+RESULTS = Path("results")
+FINISHED = ("done", "diverged", "out_of_memory")  # Results. The only other outcome is "failed".
+
+
+def _read_if_present(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.exists() else {}
+
+
+def read_spec(path: Path) -> Cell:
+    try:
+        return Cell.from_json(read_json(path))
+    except (TypeError, KeyError) as error:
+        raise StudyError(f"{path} is not a cell that this scalestudy knows ({error}); upgrade scalestudy") from error
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One execution of a cell. What it reads from disk it reads once."""
+
+    folder: Path
+
+    @property
+    def number(self) -> int:
+        return int(self.folder.name)
+
+    @property
+    def trace(self) -> Path:
+        return self.folder / "trace.h5"
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / "weights.npz"
+
+    @property
+    def live(self) -> Path:
+        return self.folder / "live"
+
+    def log(self, process: str) -> Path:
+        return self.folder / f"{process}.log"
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        return _read_if_present(self.folder / "provenance.json")
+
+    @cached_property
+    def outcome(self) -> dict[str, Any]:
+        return _read_if_present(self.folder / "outcome.json")
+
+    @cached_property
+    def evaluation(self) -> dict[str, Any]:
+        return _read_if_present(self.folder / "evaluation.json")
+
+    def record(self, part: str, values: dict[str, Any]) -> None:
+        """Write the `provenance`, the `outcome` or the `evaluation`."""
+        write_json(self.folder / f"{part}.json", values)
+        self.__dict__.pop(part, None)
+
+
+@dataclass(frozen=True)
+class StoredCell:
+    """A view of one cell's folder as it was when first asked."""
+
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return RESULTS / "cells" / self.name
+
+    @property
+    def spec(self) -> Path:
+        return self.folder / "spec.json"
+
+    @property
+    def job(self) -> Path:
+        return self.folder / "job.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.folder / ".lock"
+
+    @property
+    def done_marker(self) -> Path:
+        return self.folder / "done"
+
+    @property
+    def evaluated_marker(self) -> Path:
+        return self.folder / "evaluated"
+
+    @property
+    def repeat_command(self) -> str:
+        return f"snakemake --cores all --force {self.done_marker}"
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        found = [Attempt(folder) for folder in (self.folder / "attempts").glob("*") if folder.name.isdecimal()]
+        return sorted(found, key=lambda attempt: attempt.number)
+
+    @cached_property
+    def result(self) -> Attempt | None:
+        """The latest finished attempt, never the best."""
+        return next((one for one in reversed(self.attempts) if one.outcome.get("status") in FINISHED), None)
+
+    @property
+    def rerun_requested(self) -> bool:
+        request = _read_if_present(self.folder / "rerun.json")
+        return bool(request) and self.result is not None and self.result.number <= request["after_attempt"]
+
+    @property
+    def needs_training(self) -> bool:
+        return self.result is None or self.rerun_requested
+
+    @property
+    def needs_evaluation(self) -> bool:
+        """Asked of convergence cells. One that diverged or ran out of memory has no weights to score."""
+        result = self.result
+        return result is None or (result.outcome["status"] == "done" and not result.evaluation)
+
+    @property
+    def running(self) -> bool:
+        return bool(self.attempts) and not self.attempts[-1].outcome and is_held(self.lock)
+
+    @property
+    def failure(self) -> str:
+        """Why the latest attempt failed, if it did. An earlier one may still be the result."""
+        if not self.attempts or self.attempts[-1] == self.result or self.running:
+            return ""
+        return str(self.attempts[-1].outcome.get("reason", "it was killed before it could finish"))
+
+    @property
+    def progress(self) -> str:
+        return f"running, {live.position(self.attempts[-1].live, 'rank-0')}" if self.running else ""
+
+    @property
+    def note(self) -> str:
+        """What a reader of the cell's figures should know."""
+        if self.result is None:
+            return self.failure
+        notes = [
+            self.result.outcome.get("reason"),
+            (why := self.result.provenance.get("unreliable")) and f"timings are unreliable: {why}",
+            self.failure and f"a later attempt failed: {self.failure}",
+        ]
+        return "; ".join(filter(None, notes))
+
+    def write_spec(self, cell: Cell) -> None:
+        if not self.spec.exists():
+            write_json(self.spec, cell.to_json())
+
+    def new_attempt(self) -> Attempt:
+        """Call with the cell's lock held."""
+        attempt = Attempt(self.folder / "attempts" / f"{self.attempts[-1].number + 1 if self.attempts else 1:04d}")
+        attempt.folder.mkdir(parents=True)
+        return attempt
+
+    def request_rerun(self) -> None:
+        """The request stands until a later attempt finishes. The old result stays in use until then."""
+        write_json(self.folder / "rerun.json", {"after_attempt": self.attempts[-1].number})
+
+    def cancel_rerun(self) -> None:
+        (self.folder / "rerun.json").unlink(missing_ok=True)

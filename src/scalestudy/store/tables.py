@@ -1,0 +1,41 @@
+"""Stored attempts, read back as table rows."""
+
+from typing import Any
+
+import pandas as pd
+
+from scalestudy.store.attempts import StoredCell
+from scalestudy.store.trace import CurvePoint, open_trace
+
+_FROM_OUTCOME = ("samples_per_second", "step_seconds", "input_seconds", "sync_seconds")
+_FROM_EVALUATION = ("test_accuracy", "test_top5_accuracy", "test_loss", "test_images")
+_CLOCKS = ("startup_seconds", "train_seconds", "validation_seconds")
+
+
+def result_row(stored: StoredCell) -> dict[str, Any]:
+    """The figures of the cell's result. All are None where there is none."""
+    result = stored.result
+    outcome, evaluation, provenance = (result.outcome, result.evaluation, result.provenance) if result else ({}, {}, {})
+    workers = outcome.get("workers", [])
+    return {
+        **{key: outcome.get(key) for key in _FROM_OUTCOME},
+        **{key: evaluation.get(key) for key in _FROM_EVALUATION},
+        **{key: outcome.get(key) for key in _CLOCKS},
+        **{
+            key: max((worker[key] for worker in workers if key in worker), default=None)
+            for key in ("parameters", "peak_host_bytes", "peak_device_bytes")
+        },
+        "device_model": " + ".join(sorted({worker["device_model"] for worker in workers})),
+        "hosts": " ".join(dict.fromkeys(worker["host"] for worker in workers)),
+        "unreliable": bool(provenance.get("unreliable")),
+        "attempt": result.number if result else None,
+        "note": stored.note,
+    }
+
+
+def learning_curve(stored: StoredCell) -> pd.DataFrame:
+    """A row for each validation."""
+    if stored.result is None or stored.result.outcome["status"] == "out_of_memory":
+        return pd.DataFrame(columns=list(CurvePoint._fields))
+    with open_trace(stored.result.trace) as file:
+        return pd.DataFrame({name: file[f"curve/{name}"][()] for name in CurvePoint._fields})
