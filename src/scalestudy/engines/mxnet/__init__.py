@@ -1,0 +1,1 @@
+"""The MXNet engine. It runs in the engine environment, never in the driver."""

@@ -1,0 +1,55 @@
+"""Puts the MXNet engine together for one worker."""
+
+from typing import TYPE_CHECKING
+
+import mxnet as mx
+
+from scalestudy.cell import NO_SYNC, Cell
+from scalestudy.engines.mxnet import devices
+from scalestudy.engines.mxnet.allreduce import AllReduce
+from scalestudy.engines.mxnet.optimizer import NoSync
+from scalestudy.engines.mxnet.ps import ParameterServer
+from scalestudy.engines.mxnet.replica import MXNetReplica
+from scalestudy.errors import StudyError
+from scalestudy.training.interfaces import Alone, Replica, Sync, World
+from scalestudy.training.schedule import Schedule
+
+if TYPE_CHECKING:
+    from scalestudy.engines.mxnet.world import MPIWorld
+
+
+class MXNetEngine:
+    is_out_of_memory = staticmethod(devices.is_out_of_memory)
+
+    def __init__(self, cell: Cell, workers: int) -> None:
+        if mx.__version__ != cell.engine_version:
+            raise StudyError(
+                f"the cell is named for MXNet {cell.engine_version}, but this Python has {mx.__version__}; "
+                f"set `engines.mxnet.version: {mx.__version__}`"
+            )
+        self._cell = cell
+        self._mpi: MPIWorld | None = None
+        if workers > 1:
+            from scalestudy.engines.mxnet import world  # The import starts MPI.
+
+            self._mpi = world.MPIWorld(workers)
+        self.world: World = self._mpi or Alone()
+        self.versions = {"mpi": self._mpi.version} if self._mpi else {}
+
+    def open_replica(self, device: str, numbers: list[int]) -> Replica:
+        self._replica = MXNetReplica(self._cell, self.world.rank, devices.open_contexts(device, numbers))
+        return self._replica
+
+    def open_sync(self, schedule: Schedule) -> Sync:
+        if self._cell.sync == NO_SYNC:
+            return NoSync(self._cell, self._replica)
+        if self._cell.sync == "ps":
+            return ParameterServer(schedule, self._replica)
+        assert self._mpi is not None
+        (context,) = self._replica.contexts
+        direct = context.device_type == "cpu" or self._mpi.takes_gpu_memory
+        return AllReduce(self._cell, self._replica, self._mpi, None if direct else mx.cpu_pinned(context.device_id))
+
+    def close(self) -> None:
+        if self._mpi:
+            self._mpi.close()

@@ -1,0 +1,115 @@
+"""One worker's model on its MXNet contexts."""
+
+import importlib.metadata
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import mxnet as mx
+import numpy as np
+from numpy.typing import NDArray
+
+from scalestudy.cell import Cell
+from scalestudy.data.batches import Batch
+from scalestudy.engines.mxnet import devices, models
+from scalestudy.errors import StudyError
+from scalestudy.training.interfaces import Arrays
+
+Placed = list[tuple[Any, Any]]  # Images and labels, for each context.
+
+
+class MXNetReplica:
+    def __init__(self, cell: Cell, rank: int, contexts: list[Any]) -> None:
+        self.contexts = contexts
+        self._hybrid = models.can_hybridize(cell.model)
+        self._net = _initialised(cell)
+        self._net.collect_params().reset_ctx(contexts)
+        # Names by place in the model; the usual ones carry a counter of the blocks that the process has made.
+        named = self._net._collect_params_with_prefix()
+        self._weights = {name: one for name, one in named.items() if one.grad_req != "null"}
+        self._statistics = {name: one for name, one in named.items() if one.grad_req == "null"}
+        self.parameters = list(self._weights.values())
+        self._loss = mx.gluon.loss.SoftmaxCrossEntropyLoss()
+        self._predict: Any = None
+        if self._hybrid:
+            self._net.hybridize(static_alloc=True, static_shape=True)
+        self._loss.hybridize(static_alloc=True, static_shape=True)
+        mx.nd.waitall()
+        # The weights came from the cell's seed alone. From here on the random numbers are dropout's.
+        mx.random.seed(int(np.random.RandomState([cell.seed, rank]).randint(2**31)))
+
+    def place(self, batch: Batch) -> Placed:
+        size = len(batch.labels) // len(self.contexts)
+        labels = batch.labels.astype(np.float32)
+        return [
+            (_on(context, batch.images[start : start + size]), _on(context, labels[start : start + size]))
+            for context, start in zip(self.contexts, range(0, len(labels), size), strict=True)
+        ]
+
+    def backward(self, batch: Placed) -> Callable[[], float]:
+        """Queue both passes. Each context's gradient is the sum over its samples, not their mean."""
+        with mx.autograd.record():
+            losses = [self._loss(self._net(images), labels) for images, labels in batch]
+        mx.autograd.backward(losses)
+        return lambda: sum(float(loss.asnumpy().mean()) for loss in losses) / len(losses)
+
+    def drain(self) -> None:
+        mx.nd.waitall()
+
+    def logits(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self._predict is None:
+            self._predict = self._net
+            if self._hybrid:
+                # A graph of its own over the same weights. Sharing one would plan the training graph's memory
+                # again after each validation, on the training clock.
+                data = mx.sym.var("data")
+                self._predict = mx.gluon.SymbolBlock(self._net(data), data, params=self._net.collect_params())
+        return np.asarray(self._predict(_on(self.contexts[0], images)).asnumpy())
+
+    def weights(self) -> Arrays:
+        return {name: one.data(self.contexts[0]).asnumpy() for name, one in self._weights.items()}
+
+    def fingerprint(self) -> bytes:
+        return b"".join(one.data(self.contexts[0]).sum().asnumpy().tobytes() for one in self.parameters)
+
+    def statistics(self) -> Arrays:
+        return {
+            name: np.mean([copy.asnumpy() for copy in one.list_data()], axis=0)
+            for name, one in self._statistics.items()
+        }
+
+    def load(self, arrays: Arrays) -> None:
+        named = self._weights | self._statistics
+        for name, values in arrays.items():
+            named[name].set_data(mx.nd.array(values))
+
+    def describe(self) -> dict[str, Any]:
+        versions = {"mxnet": mx.__version__}
+        if "gluoncv" in sys.modules:
+            versions["gluoncv"] = importlib.metadata.version("gluoncv")
+        parameters = sum(int(np.prod(one.shape)) for one in self.parameters)
+        return {"versions": versions, "parameters": parameters, **devices.describe(self.contexts)}
+
+
+def _initialised(cell: Cell) -> Any:
+    """On the CPU, so that a seed gives the same weights on every device."""
+    mx.random.seed(cell.seed)
+    net = models.build(cell.model, cell.classes)
+    net.initialize(mx.init.Xavier(factor_type="in", magnitude=3), ctx=mx.cpu(), force_reinit=True)
+    try:  # Gluon learns the layers' shapes from their first input.
+        output = net(mx.nd.zeros((1, cell.channels, cell.image_size, cell.image_size)))
+        output.wait_to_read()
+    except mx.MXNetError as error:
+        raise StudyError(
+            f"{cell.model} cannot take images of {cell.image_size} pixels; remove or raise `image_size` "
+            f"({str(error).strip().splitlines()[-1]})"
+        ) from error
+    if output.shape != (1, cell.classes):
+        raise StudyError(f"{cell.model} gives an output of shape {output.shape[1:]} for {cell.classes} classes")
+    return net
+
+
+def _on(context: Any, values: NDArray[np.float32]) -> Any:
+    # By way of the host: a direct copy from numpy to a GPU would wait for the device.
+    host = context if context.device_type == "cpu" else mx.cpu_pinned(context.device_id)
+    return mx.nd.array(values, ctx=host).as_in_context(context)

@@ -1,0 +1,93 @@
+"""What an engine gives the loop. A device may run behind the host: work is queued, and waited for only where said."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scalestudy.data.batches import Batch
+from scalestudy.training.schedule import Schedule
+
+T = TypeVar("T")
+Arrays = dict[str, NDArray[np.float32]]
+
+
+class World(Protocol):
+    """The workers of a cell. It carries reports between timed stretches, never gradients."""
+
+    @property
+    def rank(self) -> int: ...
+
+    def gather(self, value: T) -> list[T]:
+        """Every worker's value, by rank, on every worker. It is also the barrier."""
+
+    def sum(self, values: NDArray[np.float64]) -> NDArray[np.float64]: ...
+
+
+class Alone:
+    """The world of a cell with one worker."""
+
+    rank = 0
+
+    def gather(self, value: T) -> list[T]:
+        return [value]
+
+    def sum(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return values
+
+
+class Replica(Protocol):
+    """One worker's copy of the model, on the devices that it drives."""
+
+    def place(self, batch: Batch) -> Any:
+        """The batch on the devices, in the form that the engine's syncs take."""
+
+    def drain(self) -> None:
+        """Wait until the devices have done all that is queued."""
+
+    def logits(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
+        """A forward pass without dropout or batch statistics."""
+
+    def weights(self) -> Arrays:
+        """What the optimiser changes."""
+
+    def fingerprint(self) -> bytes:
+        """Equal for equal weights. It must not copy them, which would show in the peak memory."""
+
+    def statistics(self) -> Arrays:
+        """What the optimiser leaves alone, such as batch-norm's running means: the mean over this worker's devices."""
+
+    def load(self, arrays: Arrays) -> None:
+        """Set any of the weights and statistics."""
+
+    def describe(self) -> dict[str, Any]:
+        """`versions`; and on a GPU `device_model` and `peak_device_bytes`."""
+
+
+class Step(NamedTuple):
+    read_loss: Callable[[], float]  # Waits for the forward pass alone. The mean over this worker's samples.
+    sync_seconds: float  # NaN where waiting for sync cannot be told from computing.
+
+
+class Sync(Protocol):
+    """Owns the whole update: the gradients, their exchange and the optimiser."""
+
+    def step(self, batch: Any, lr: float) -> Step: ...
+
+
+class Engine(Protocol):
+    """A framework, opened for one worker of one cell."""
+
+    world: World
+    versions: dict[str, str]
+
+    def open_replica(self, device: str, numbers: list[int]) -> Replica:
+        """The model, on the devices of this node that have those numbers."""
+
+    def open_sync(self, schedule: Schedule) -> Sync:
+        """The cell's sync, for the replica that was opened."""
+
+    def is_out_of_memory(self, error: BaseException) -> bool: ...
+
+    def close(self) -> None: ...

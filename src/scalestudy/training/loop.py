@@ -1,0 +1,120 @@
+"""The one training loop, for both measures and every engine."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scalestudy.data.packed import Split
+from scalestudy.errors import StudyError
+from scalestudy.store.live import Heartbeat
+from scalestudy.store.trace import CurvePoint, StepLog
+from scalestudy.training.feed import Feed
+from scalestudy.training.interfaces import Replica, Sync, World
+from scalestudy.training.schedule import Schedule
+from scalestudy.training.scoring import figures, score
+
+
+@dataclass
+class Progress:
+    """What a run has measured so far. The clocks follow the slowest worker, so every worker holds the same."""
+
+    steps: int = 0
+    train_seconds: float = 0.0
+    timed_steps: int = 0
+    timed_seconds: float = 0.0
+    validation_seconds: float = 0.0
+    diverged: bool = False
+    curve: list[CurvePoint] = field(default_factory=list)
+
+
+@dataclass
+class Loop:
+    schedule: Schedule
+    world: World
+    replica: Replica
+    sync: Sync
+    feed: Feed
+    validation: Split | None
+    heartbeat: Heartbeat
+
+    def run(self) -> tuple[Progress, StepLog]:
+        progress = Progress()
+        log = StepLog.empty(self.schedule.steps)
+        validations = self.schedule.validations
+        for stretch in self.schedule.stretches:
+            self.world.gather(None)
+            reports = self.world.gather((self._train(stretch, log), bool(np.isfinite(log.loss[stretch]).all())))
+            seconds = max(seconds for seconds, _ in reports)
+            progress.steps = stretch.stop
+            progress.train_seconds += seconds
+            if stretch.start >= self.schedule.untimed_steps:
+                progress.timed_steps += len(stretch)
+                progress.timed_seconds += seconds
+            # Every worker decides from the same reports: one that stopped alone would hang the others.
+            progress.diverged = not all(finite for _, finite in reports)
+            if stretch.stop in validations and not progress.diverged:
+                self._validate(progress, log)
+            if progress.diverged:
+                break
+            if stretch.start == 0:
+                self._check_agreement()
+        return progress, log.first(progress.steps)
+
+    def _train(self, stretch: range, log: StepLog) -> float:
+        """Run the steps, from drained devices to drained devices, and return the wall time."""
+        start = last = time.perf_counter()
+        for step in stretch:
+            batch = self.feed(step)
+            log.input_seconds[step] = time.perf_counter() - last
+            read_loss, log.sync_seconds[step] = self.sync.step(batch, self.schedule.lr(step))
+            # Without a wait the clock would measure queueing. With a full drain the device would idle while the
+            # next step is queued. Waiting for the loss leaves it the backward pass to get on with.
+            log.loss[step] = read_loss()
+            now = time.perf_counter()
+            log.step_seconds[step], last = now - last, now
+            self.heartbeat.stepped(step + 1, log.step_seconds[step])
+        self.replica.drain()
+        end = time.perf_counter()
+        # Each step was charged the tail of the one before it. The first had none, so it takes the last one's.
+        log.step_seconds[stretch.start] += end - last
+        return end - start
+
+    def _validate(self, progress: Progress, log: StepLog) -> None:
+        assert self.validation is not None
+        start = time.perf_counter()
+        cell = self.schedule.cell
+        share = len(cell.worker_devices[self.world.rank]) / cell.devices
+        self._average_statistics(share)
+        images = range(self.world.rank, len(self.validation), len(cell.worker_devices))
+        result = figures(self.world.sum(score(self.replica, self.validation, images, cell, self.heartbeat.beat)))
+        since = progress.curve[-1].step if progress.curve else 0
+        samples = progress.steps * cell.global_batch
+        progress.curve.append(
+            CurvePoint(
+                step=progress.steps,
+                samples=samples,
+                epoch=samples / self.schedule.train_size,
+                train_seconds=progress.train_seconds,
+                train_loss=sum(self.world.gather(float(log.loss[since : progress.steps].mean()) * share)),
+                val_loss=result["loss"],
+                val_accuracy=result["accuracy"],
+            )
+        )
+        progress.diverged = not math.isfinite(result["loss"])
+        progress.validation_seconds += time.perf_counter() - start
+
+    def _average_statistics(self, share: float) -> None:
+        """Batch-norm statistics differ by device. With their mean, every worker scores the model that gets saved."""
+        self.replica.load(
+            {
+                name: self.world.sum(values.astype(np.float64) * share).astype(np.float32)
+                for name, values in self.replica.statistics().items()
+            }
+        )
+
+    def _check_agreement(self) -> None:
+        """Workers that do not really communicate look like perfect scaling."""
+        if len(set(self.world.gather(self.replica.fingerprint()))) > 1:
+            raise StudyError("the workers hold different weights after their first steps, so the sync does not work")

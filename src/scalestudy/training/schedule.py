@@ -1,0 +1,59 @@
+"""How long a cell trains, where it pauses, and its learning rate at each step."""
+
+import math
+from dataclasses import dataclass
+
+from scalestudy.cell import Cell
+
+
+@dataclass(frozen=True)
+class Schedule:
+    cell: Cell
+    train_size: int  # 0 for synthetic data.
+
+    def _steps_for(self, epochs: float) -> int:
+        return max(1, math.ceil(round(epochs * self.train_size) / self.cell.global_batch))
+
+    @property
+    def steps(self) -> int:
+        if self.cell.measure == "throughput":
+            return self.cell.untimed_steps + self.cell.steps
+        return self._steps_for(self.cell.epochs)
+
+    @property
+    def untimed_steps(self) -> int:
+        return min(self.cell.untimed_steps, self.steps - 1)
+
+    @property
+    def validations(self) -> set[int]:
+        """After how many steps validation runs: as soon as each epoch's samples have been seen, and at the end."""
+        if self.cell.measure == "throughput":
+            return set()
+        return {self._steps_for(epoch) for epoch in range(1, int(self.cell.epochs) + 1)} | {self.steps}
+
+    @property
+    def stretches(self) -> list[range]:
+        """The runs of steps between which the devices are drained."""
+        stops = sorted({self.untimed_steps, self.steps, *self.validations} - {0})
+        return [range(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]
+
+    def lr(self, step: int) -> float:
+        """The rate of a step, counted from 0. It follows the samples seen, so every batch size has the same curve."""
+        cell = self.cell
+        seen = step * cell.global_batch
+        warmup = cell.warmup_epochs * self.train_size
+        if seen < warmup:
+            return cell.lr * min(1.0, (seen + cell.global_batch) / warmup)
+        if cell.schedule == "cosine":
+            return cell.lr * (1 + math.cos(math.pi * (seen - warmup) / (cell.epochs * self.train_size - warmup))) / 2
+        return cell.lr
+
+
+@dataclass(frozen=True)
+class RateByUpdate:
+    """A schedule for an optimiser in another process, which counts its updates from 1."""
+
+    schedule: Schedule
+
+    def __call__(self, update: int) -> float:
+        return self.schedule.lr(update - 1)

@@ -1,0 +1,72 @@
+"""One worker process. It needs only this package on its path and its cell's JSON:
+
+python -m scalestudy.worker train SPEC ATTEMPT_FOLDER [--data PACKED_FOLDER]
+"""
+
+import argparse
+import faulthandler
+import os
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from scalestudy.cell import Cell
+from scalestudy.errors import StudyError
+from scalestudy.store import live
+from scalestudy.store.attempts import Attempt, read_spec
+from scalestudy.training import work
+from scalestudy.training.interfaces import Engine
+
+
+def _open_engine(cell: Cell, workers: int) -> Engine:
+    try:
+        from scalestudy.engines.mxnet.engine import MXNetEngine
+    except (ImportError, OSError) as error:
+        hint = "; `hardware.device: gpu` needs NVIDIA's driver on this machine" if "libcuda" in str(error) else ""
+        raise StudyError(f"{sys.executable} cannot load {cell.engine}: {error}{hint}") from error
+    return MXNetEngine(cell, workers)
+
+
+def _device_numbers(cell: Cell, rank: int) -> list[int]:
+    """Which of its node's devices a worker drives: what its launcher says, else the cell's own numbers."""
+    given = os.environ.get("SCALESTUDY_DEVICES")
+    return [int(number) for number in given.split(",")] if given else list(cell.worker_devices[rank])
+
+
+def main() -> int:
+    started = time.monotonic()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("task", choices=["train", "evaluate"])
+    parser.add_argument("spec", type=Path)
+    parser.add_argument("attempt", type=Path)
+    parser.add_argument("--data", type=Path)
+    arguments = parser.parse_args()
+    faulthandler.register(signal.SIGUSR2)  # The launcher asks a stalled worker where it stands.
+    attempt = Attempt(arguments.attempt)
+    engine = None
+    try:
+        cell = read_spec(arguments.spec)
+        if arguments.task == "evaluate":
+            work.evaluate(cell, _open_engine(cell, workers=1), arguments.data, attempt)
+            return 0
+        attempt.live.mkdir(parents=True, exist_ok=True)
+        engine = _open_engine(cell, len(cell.worker_devices))
+        work.train(cell, engine, _device_numbers(cell, engine.world.rank), arguments.data, attempt, started)
+        engine.close()
+    except StudyError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except Exception as error:
+        traceback.print_exc()
+        return live.OUT_OF_MEMORY_EXIT if engine and engine.is_out_of_memory(error) else 1
+    return 0
+
+
+if __name__ == "__main__":
+    status = main()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # At a normal exit MPI and the parameter server each wait for all peers, for good if one of them has failed.
+    os._exit(status)
