@@ -1,0 +1,84 @@
+"""Groups cells into points, and sets each point beside its baseline.
+
+The input has a row for each cell of each series, with the axes and `series, is_baseline, status, device_model,
+unreliable`.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+Row = dict[Any, Any]
+MEASURED = ("done", "diverged")
+POINT_COLUMNS = ("series", "is_baseline", "repeats", "baseline", "basis", "device_model", "unreliable", "note")
+
+
+@dataclass(frozen=True)
+class Point:
+    planned: list[Row]  # All its cells, run or not.
+    cells: list[Row]  # Those that were measured, on this device model.
+    baseline_planned: list[Row]
+    baseline: list[Row]
+    device_model: str
+
+    @property
+    def first(self) -> Row:
+        return self.planned[0]
+
+    @property
+    def is_baseline(self) -> bool:
+        return bool(self.first["is_baseline"])
+
+    def describe(self, axes: Sequence[str], repeats: int, baseline_repeats: int) -> Row:
+        """The columns that every table of points has. The counts are of the cells that its figures rest on."""
+        base = self.baseline_planned[0]
+        return {
+            **{axis: self.first[axis] for axis in axes},
+            "series": self.first["series"],
+            "is_baseline": self.is_baseline,
+            "repeats": repeats,
+            "baseline": f"{base['devices']} x {base['global_batch'] // base['devices']}, untuned",
+            "basis": "measured",
+            "device_model": self.device_model,
+            "unreliable": any(row["unreliable"] for row in self.cells + self.baseline),
+            "note": "; ".join(self._notes(repeats, baseline_repeats)),
+        }
+
+    def _notes(self, repeats: int, baseline_repeats: int) -> Iterator[str]:
+        for status, count in Counter(row["status"] for row in self.planned if row["status"] != "done").items():
+            yield f"{count} of {len(self.planned)} cells: {status.replace('_', ' ')}"
+        if others := _models(self.planned) - {self.device_model}:
+            yield f"cells that ran on {' or '.join(sorted(others))} are kept apart"
+        if repeats and not baseline_repeats:
+            elsewhere = _models(self.baseline_planned) - {self.device_model}
+            yield "the baseline ran on another device model" if elsewhere else "the baseline has no result"
+        elif min(repeats, baseline_repeats) == 1:
+            yield "one repeat gives no interval"
+
+
+def points(cells: pd.DataFrame) -> Iterator[Point]:
+    """Cells whose device models differ are never merged: such a point comes once for each model."""
+    grouped: dict[tuple[str, int, int], list[Row]] = defaultdict(list)
+    for row in cells.to_dict("records"):
+        grouped[row["series"], row["devices"], row["global_batch"]].append(row)
+    baselines = {series: rows for (series, _, _), rows in grouped.items() if rows[0]["is_baseline"]}
+    for (series, _, _), rows in grouped.items():
+        for model in sorted(_models(rows)) or [""]:
+            yield Point(
+                rows, _measured_on(model, rows), baselines[series], _measured_on(model, baselines[series]), model
+            )
+
+
+def values(rows: list[Row], column: str) -> list[float]:
+    return [float(row[column]) for row in rows if pd.notna(row[column])]
+
+
+def _models(rows: list[Row]) -> set[str]:
+    return {row["device_model"] for row in rows if row["status"] in MEASURED}
+
+
+def _measured_on(model: str, rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row["status"] in MEASURED and row["device_model"] == model]

@@ -1,0 +1,31 @@
+"""All that a report is made from."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+
+class Failure(NamedTuple):
+    cell: str
+    reason: str
+    output: str
+    folder: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    name: str
+    runs: pd.DataFrame  # A row for each cell of each series.
+    cells: pd.DataFrame
+    scaling: pd.DataFrame
+    convergence: pd.DataFrame
+    curves: dict[str, pd.DataFrame]
+    failures: list[Failure]
+    versions: dict[str, list[str]]
+    credits: list[str]
+
+    def data_kind(self, series: str) -> str:
+        rows = self.runs[self.runs["series"] == series]
+        return "synthetic data" if rows["synthetic"].iloc[0] else f"real data ({rows['dataset'].iloc[0]})"

@@ -1,0 +1,45 @@
+"""How figures are written."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+
+Format = Callable[[Any], str]
+ABSENT = "\N{EN DASH}"
+
+
+def number(value: Any) -> str:
+    """Three significant digits, and never an exponent."""
+    if pd.isna(value):
+        return ABSENT
+    digits = 2 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{value:,.{max(0, digits)}f}"
+
+
+def times(value: Any) -> str:
+    return ABSENT if pd.isna(value) else f"{value:.2f}x" if value < 100 else f"{value:,.0f}x"
+
+
+def percent(value: Any) -> str:
+    return ABSENT if pd.isna(value) else f"{value:.0%}"
+
+
+def accuracy(value: Any) -> str:
+    return ABSENT if pd.isna(value) else f"{value:.2%}"
+
+
+def points(value: Any) -> str:
+    return ABSENT if pd.isna(value) else f"{100 * value:+.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def with_interval(row: Mapping[Any, Any], column: str, write: Format) -> str:
+    value, low, high = row[column], row[f"{column}_low"], row[f"{column}_high"]
+    if pd.isna(value) or (row["is_baseline"] and (pd.isna(low) or low == high)):
+        return write(value)
+    return f"{write(value)} ({'no interval' if pd.isna(low) else f'{write(low)} to {write(high)}'})"
