@@ -1,0 +1,44 @@
+"""scalestudy: dataset -> RecordIO -> one training job per cell -> evaluation -> tables and report.
+
+results/data/<dataset>/          packed data
+results/cells/<cell>/done        says that the cell has a finished attempt
+results/cells/<cell>/evaluated   says that its weights have been scored
+results/<study>/                 tables, study.h5 and report.html
+
+Snakemake deletes a job's outputs before it runs, so a cell declares only these markers. Its attempts lie beside them.
+"""
+
+from snakemake.utils import min_version
+
+from scalestudy.plan.driver import Driver
+
+min_version("9.27")
+
+driver = Driver(workflow)
+
+
+wildcard_constraints:
+    cell=driver.cell_pattern,
+    dataset=r"[^/]+",
+    environment=r"[a-z]+-(cpu|gpu)",
+
+
+rule all:
+    default_target: True
+    input:
+        driver.cell_markers,
+        driver.report_files,
+
+
+include: "rules/data.smk"
+include: "rules/train.smk"
+include: "rules/evaluate.smk"
+include: "rules/aggregate.smk"
+
+
+onstart:
+    driver.start()
+
+
+onerror:
+    driver.report_despite_failure()

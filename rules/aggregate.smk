@@ -1,0 +1,21 @@
+rule outdated:
+    """Asked for only when the report does not match the study, which makes Snakemake write it again."""
+    output:
+        temp(touch(f"{driver.report_folder}/.outdated")),
+
+
+rule report:
+    """Gather the cells into tables, study.h5 and report.html."""
+    input:
+        driver.report_inputs,
+    output:
+        driver.report_files,
+    log:
+        f"results/logs/report/{driver.plan.study.name}.log",
+    conda:
+        "../envs/python.yaml"
+    params:
+        python=driver.python,
+        study=lambda wildcards: driver.study_json,
+    shell:
+        "{params.python:q} -P -m scalestudy.cli.jobs --log {log:q} report {params.study:q}"

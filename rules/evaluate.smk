@@ -1,0 +1,16 @@
+rule evaluate:
+    """Load a convergence cell's saved weights, and score each test image once."""
+    input:
+        "results/cells/{cell}/done",
+        driver.evaluate_inputs,
+    output:
+        "results/cells/{cell}/evaluated",
+    log:
+        "results/logs/evaluate/{cell}.log",
+    conda:
+        "../envs/python.yaml"
+    threads: driver.evaluate_threads
+    params:
+        python=driver.python,
+    shell:
+        "{params.python:q} -P -m scalestudy.cli.jobs --log {log:q} evaluate {wildcards.cell:q}"

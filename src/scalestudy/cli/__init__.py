@@ -1,0 +1,1 @@
+"""The `scalestudy` command, and the jobs that the rules call."""

@@ -1,0 +1,38 @@
+"""`scalestudy init`: makes a study folder."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from scalestudy.errors import StudyError
+from scalestudy.files import write_text
+from scalestudy.installation import WORKFLOW
+
+_SNAKEFILE = """\
+# The rules come with the installed scalestudy, and are upgraded with it. The study is in config/config.yaml.
+from scalestudy.installation import SNAKEFILE
+
+
+include: SNAKEFILE
+"""
+_COPIED = ("config/config.yaml", "config/README.md", "profiles/default/config.yaml")
+
+
+def init(folder: Path) -> None:
+    """Write the files that the folder lacks. None that it has is changed."""
+    files = {"Snakefile": _SNAKEFILE, ".gitignore": "results/\n.snakemake/\n"}
+    files |= {name: (WORKFLOW / name).read_text(encoding="utf-8") for name in _COPIED}
+    snakefile = folder / "Snakefile"
+    if snakefile.is_file() and b"scalestudy" not in snakefile.read_bytes():
+        raise StudyError(f"{folder} has the Snakefile of another workflow; choose another folder")
+    missing = {name: text for name, text in files.items() if not (folder / name).exists()}
+    if not missing:
+        raise StudyError(f"{folder} is a study folder already, and was left as it is")
+    for name, text in files.items():
+        if name in missing:
+            write_text(folder / name, text)
+        print(f"{'wrote' if name in missing else 'kept '} {folder / name}")
+    ours = str(Path(sys.executable).with_name("snakemake"))
+    snakemake = "snakemake" if shutil.which("snakemake") == ours else shlex.quote(ours)
+    print(f"Edit config/config.yaml, then: cd {shlex.quote(str(folder))} && {snakemake} --cores all")

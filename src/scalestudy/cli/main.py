@@ -1,0 +1,75 @@
+"""The `scalestudy` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from scalestudy import __version__
+from scalestudy.errors import StudyError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scalestudy",
+        description="Measure how training scales over devices. In a study folder, `snakemake --cores all` runs it.",
+    )
+    parser.add_argument("--version", action="version", version=f"scalestudy {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("init", help="make a study folder").add_argument("folder", metavar="DIR", type=Path)
+
+    def study_command(name: str, text: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=text, description=text)
+        command.add_argument(
+            "--configfile", type=Path, action="append", default=[], help="the study, if not config/config.yaml"
+        )
+        return command
+
+    study_command("plan", "check the config, and list the cells that would run")
+    status = study_command("status", "list every cell and how it stands")
+    status.add_argument("--summary", action="store_true", help="only the counts and the report's path")
+    rerun = study_command("rerun", "mark cells to be run again by the next snakemake")
+    rerun.add_argument(
+        "cells",
+        metavar="CELL",
+        nargs="+",
+        help="a name, the start of one, or axis=value; values for different axes must all match",
+    )
+    rerun.add_argument("--cancel", action="store_true", help="take the marks back")
+    study_command("report", "write the tables and the report from the cells that have finished")
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    if arguments.command == "init":
+        from scalestudy.cli.init import init
+
+        return init(arguments.folder)
+
+    from scalestudy.cli import commands
+    from scalestudy.plan.state import Plan
+    from scalestudy.study.load import load_study
+
+    study = Plan(load_study(arguments.configfile))
+    match arguments.command:
+        case "plan":
+            commands.plan(study)
+        case "status":
+            commands.status(study, arguments.summary)
+        case "rerun":
+            commands.rerun(study, arguments.cells, arguments.cancel)
+        case "report":
+            commands.report(study)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        _run(arguments)
+    except BrokenPipeError:  # As under `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (StudyError, OSError) as error:
+        print(f"scalestudy: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,1 @@
+"""What is left to run, and what Snakemake must be told about it."""

@@ -1,0 +1,25 @@
+"""Writes a study's tables, study.h5 and report from whatever has finished."""
+
+from scalestudy.files import replacing
+from scalestudy.locks import lock
+from scalestudy.plan.state import Plan
+from scalestudy.plan.tables import gather
+from scalestudy.report.page import render
+from scalestudy.report.sentences import terminal_summary
+from scalestudy.store import outputs
+
+
+def publish(plan: Plan, driver_running: bool | None = None) -> str:
+    """Return a summary for the terminal."""
+    folder = plan.folder
+    with lock(folder / ".lock", "another job that is writing this report"):
+        findings = gather(plan, driver_running)
+        tables = {"cells": findings.cells, "scaling": findings.scaling, "convergence": findings.convergence}
+        outputs.write_stamp(folder, "")  # Until all files are new, none counts as current.
+        for name, table in tables.items():
+            outputs.write_csv(folder / f"{name}.csv", table)
+        outputs.write_study_file(folder / "study.h5", plan.study.model_dump_json(), tables, plan.stored.values())
+        with replacing(folder / "report.html") as scratch:
+            scratch.write_text(render(findings), encoding="utf-8")
+        outputs.write_stamp(folder, plan.fingerprint)
+    return f"{terminal_summary(findings)}\nReport: {(folder / 'report.html').absolute()}"
