@@ -1,12 +1,11 @@
-"""scalestudy: dataset -> RecordIO -> one training job per cell -> evaluation -> tables and report.
-
-results/data/<dataset>/          packed data
-results/cells/<cell>/done        says that the cell has a finished attempt
-results/cells/<cell>/evaluated   says that its weights have been scored
-results/<study>/                 tables, study.h5 and report.html
-
-Snakemake deletes a job's outputs before it runs, so a cell declares only these markers. Its attempts lie beside them.
-"""
+# scalestudy: dataset -> RecordIO -> one training job per cell -> evaluation -> tables and report.
+#
+# results/data/<dataset>/          packed data
+# results/cells/<cell>/done        says that the cell has a finished attempt
+# results/cells/<cell>/evaluated   says that its weights have been scored
+# results/<study>/                 tables, study.h5 and report.html
+#
+# Snakemake deletes a job's outputs before it runs, so a cell declares only these markers. Its attempts lie beside them.
 
 from snakemake.utils import min_version
 

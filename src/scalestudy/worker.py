@@ -54,6 +54,8 @@ def main() -> int:
         attempt.live.mkdir(parents=True, exist_ok=True)
         engine = _open_engine(cell, len(cell.worker_devices))
         work.train(cell, engine, _device_numbers(cell, engine.world.rank), arguments.data, attempt, started)
+        live.post(attempt.live, f"rank-{engine.world.rank}", "finished", pid=os.getpid())
+        engine.world.gather(None)
         engine.close()
     except StudyError as error:
         print(error, file=sys.stderr)
@@ -65,8 +67,8 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    status = main()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    # At a normal exit MPI and the parameter server each wait for all peers, for good if one of them has failed.
-    os._exit(status)
+    if status := main():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        # At a normal exit MPI and the parameter server each wait for all peers, for good if one of them has failed.
+        os._exit(status)

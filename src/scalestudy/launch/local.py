@@ -44,7 +44,7 @@ def plan_processes(cell: Cell, worker: list[str], interpreter: Interpreter, mach
     shared["UCX_TLS"] = "sm,self,cuda" if cell.device == "gpu" else "sm,self"
     processes = {}
     if cell.sync == "ps":
-        shared |= _ps_variables(cell)
+        shared |= ps_variables(cell)
         # The servers get no cores beyond the cell's own, or `ps` would be timed on more hardware than `allreduce`.
         cores = machine.cores_for(range(cell.devices), cell.cpus_per_device)
         command = interpreter.command("scalestudy.engines.mxnet.server")
@@ -60,7 +60,7 @@ def plan_processes(cell: Cell, worker: list[str], interpreter: Interpreter, mach
     return processes
 
 
-def _ps_variables(cell: Cell) -> dict[str, str]:
+def ps_variables(cell: Cell) -> dict[str, str]:
     with socket.socket() as probe:
         probe.bind((LOOPBACK, 0))
         port = probe.getsockname()[1]

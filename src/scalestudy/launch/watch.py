@@ -18,7 +18,7 @@ from scalestudy.store.attempts import Attempt
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.1
 PROGRESS_SECONDS = 10.0
 STOPPED_SECONDS = 10.0  # For a process that a signal has stopped, which will not go on by itself.
 STALL_STEPS = 10
@@ -73,10 +73,11 @@ class Watch:
         # Children first: a shim posts its exit before it ends, so nothing can be missed between the two looks.
         ended = [child for child in self.children if child.poll() is not None]
         exits = {name: found for name in self.processes if (found := live.read(self.attempt.live, name, "exit"))}
-        if all(exits.get(name, {}).get("code") == 0 for name in self._ranks):
+        # No worker leaves before all have said this. How they then wind down cannot harm the result.
+        if all(live.read(self.attempt.live, name, "finished") for name in self._ranks):
             return True
-        if failed := [name for name in exits if exits[name]["code"] != 0 or name not in self._ranks]:
-            first = min(failed, key=lambda name: exits[name]["time"])
+        if exits:
+            first = min(exits, key=lambda name: exits[name]["time"])
             code, output = exits[first]["code"], tail(self.attempt.log(first))
             last_line = f": {output.splitlines()[-1]}" if output and code > 0 else ""
             if code == live.OUT_OF_MEMORY_EXIT:

@@ -121,9 +121,7 @@ class Driver:
                     "(`scalestudy init` writes it), or pass `--rerun-triggers mtime`"
                 )
             self.plan.check_machine()
-            for name, stored in self.plan.stored.items():
-                stored.write_spec(self.plan.cells[name].cell)
-                self._jobs[name].write(stored.job)
+            self.plan.freeze()
         os.environ[DRIVER_VARIABLE] = str(os.getpid())
 
     def report_despite_failure(self) -> None:

@@ -56,6 +56,12 @@ class Plan:
             startup_seconds=experiment.startup_seconds,
         )
 
+    def freeze(self) -> None:
+        """Write what each cell's jobs read. They never read the config, which may be edited while they wait."""
+        for name, stored in self.stored.items():
+            stored.write_spec(self.cells[name].cell)
+            self.job(name).write(stored.job)
+
     def check_machine(self) -> None:
         """Refuse if a cell that is left cannot run here. Finished ones may come from a larger machine."""
         machine = Machine.detect(self.study.hardware.device)

@@ -35,7 +35,7 @@ def points(value: Any) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def with_interval(row: Mapping[Any, Any], column: str, write: Format) -> str:
