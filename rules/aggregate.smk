@@ -1,9 +1,3 @@
-rule outdated:
-    """Asked for only when the report does not match the study, which makes Snakemake write it again."""
-    output:
-        temp(touch(f"{driver.report_folder}/.outdated")),
-
-
 rule report:
     """Gather the cells into tables, study.h5 and report.html."""
     input:

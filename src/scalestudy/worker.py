@@ -11,6 +11,7 @@ import sys
 import time
 import traceback
 from pathlib import Path
+from typing import NoReturn
 
 from scalestudy.cell import Cell
 from scalestudy.errors import StudyError
@@ -35,7 +36,7 @@ def _device_numbers(cell: Cell, rank: int) -> list[int]:
     return [int(number) for number in given.split(",")] if given else list(cell.worker_devices[rank])
 
 
-def main() -> int:
+def main() -> None:
     started = time.monotonic()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=["train", "evaluate"])
@@ -50,7 +51,7 @@ def main() -> int:
         cell = read_spec(arguments.spec)
         if arguments.task == "evaluate":
             work.evaluate(cell, _open_engine(cell, workers=1), arguments.data, attempt)
-            return 0
+            return
         attempt.live.mkdir(parents=True, exist_ok=True)
         engine = _open_engine(cell, len(cell.worker_devices))
         work.train(cell, engine, _device_numbers(cell, engine.world.rank), arguments.data, attempt, started)
@@ -59,16 +60,18 @@ def main() -> int:
         engine.close()
     except StudyError as error:
         print(error, file=sys.stderr)
-        return 1
-    except Exception as error:
+        _leave(1)
+    except BaseException as error:
         traceback.print_exc()
-        return live.OUT_OF_MEMORY_EXIT if engine and engine.is_out_of_memory(error) else 1
-    return 0
+        _leave(live.OUT_OF_MEMORY_EXIT if engine and engine.is_out_of_memory(error) else 1)
+
+
+def _leave(status: int) -> NoReturn:
+    """At once. Freeing a parameter store, like a normal exit under MPI, would wait for peers that never come."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 if __name__ == "__main__":
-    if status := main():
-        sys.stdout.flush()
-        sys.stderr.flush()
-        # At a normal exit MPI and the parameter server each wait for all peers, for good if one of them has failed.
-        os._exit(status)
+    main()

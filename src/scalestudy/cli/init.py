@@ -15,6 +15,13 @@ from scalestudy.installation import SNAKEFILE
 
 
 include: SNAKEFILE
+
+
+# Snakemake does not take the default target from an included file.
+rule study:
+    default_target: True
+    input:
+        rules.all.input,
 """
 _COPIED = ("config/config.yaml", "config/README.md", "profiles/default/config.yaml")
 

@@ -48,7 +48,6 @@ class Driver:
             self._jobs = {name: self.plan.job(name) for name in self.plan.cells}
             if self._lock and RESULTS.exists():  # A dry run in a new folder leaves no results/ behind.
                 self._derive_markers()
-            self._report_is_current = outputs.stamp_of(self.plan.folder) == self.plan.fingerprint
         self.report_folder = self.plan.folder.as_posix()
         self.study_json = self.plan.study.model_dump_json(exclude_unset=True)
         self._left = {*self.plan.to_train, *self.plan.to_evaluate}
@@ -64,6 +63,14 @@ class Driver:
                 _set_marker(stored.evaluated_marker, name not in to_evaluate, after=stored.done_marker)
         for environment in {Environment.of(entry.cell) for entry in self.plan.cells.values()}:
             _set_marker(ENVIRONMENT_MARKERS / environment.name, environment.ready)
+        # Time stamps cannot show that a cell has left the study, or that an older config is back. A new file can.
+        self._outdated.unlink(missing_ok=True)
+        if self.plan.folder.exists() and outputs.stamp_of(self.plan.folder) != self.plan.fingerprint:
+            self._outdated.touch()
+
+    @property
+    def _outdated(self) -> Path:
+        return self.plan.folder / ".outdated"
 
     @property
     def cell_markers(self) -> list[str]:
@@ -78,8 +85,7 @@ class Driver:
         return [f"{self.report_folder}/{name}" for name in outputs.FILES]
 
     def report_inputs(self, wildcards: Any) -> list[str]:
-        """Time stamps cannot show that a cell has left the study, or that an older config is back."""
-        return self.cell_markers + ([] if self._report_is_current else [f"{self.report_folder}/.outdated"])
+        return self.cell_markers + [str(self._outdated)] * self._outdated.exists()
 
     def train_inputs(self, wildcards: Any) -> list[Any]:
         """None once a cell is done: else packing a dataset again for one new cell would retrain all its old ones."""

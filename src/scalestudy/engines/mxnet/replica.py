@@ -99,7 +99,7 @@ def _initialised(cell: Cell) -> Any:
     try:  # Gluon learns the layers' shapes from their first input.
         output = net(mx.nd.zeros((1, cell.channels, cell.image_size, cell.image_size)))
         output.wait_to_read()
-    except mx.MXNetError as error:
+    except (mx.MXNetError, ValueError) as error:
         raise StudyError(
             f"{cell.model} cannot take images of {cell.image_size} pixels; remove or raise `image_size` "
             f"({str(error).strip().splitlines()[-1]})"

@@ -1,6 +1,8 @@
 """The workers of a cell, joined by MPI."""
 
 import ctypes
+import re
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +25,10 @@ class MPIWorld:
             )
         self.rank: int = self._comm.rank
         self.version: str = " ".join(MPI.Get_library_version().splitlines()[0].split())
+        self._comm.Barrier()
+        # MPICH removes its shared memory only if it ends well. All have it open by now, so its name can go.
+        for path in re.findall(r" (/dev/shm/mpich_\w+)$", Path("/proc/self/maps").read_text(), re.MULTILINE):
+            Path(path).unlink(missing_ok=True)
 
     def gather(self, value: T) -> list[T]:
         return list(self._comm.allgather(value))
