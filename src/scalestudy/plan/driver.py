@@ -2,6 +2,7 @@
 
 import os
 import sys
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,7 +67,7 @@ class Driver:
         # Time stamps cannot show that a cell has left the study, or that an older config is back. A new file can.
         self._outdated.unlink(missing_ok=True)
         if self.plan.folder.exists() and outputs.stamp_of(self.plan.folder) != self.plan.fingerprint:
-            self._outdated.touch()
+            self._outdated.write_text(uuid.uuid4().hex)  # Snakemake passes over an input whose content it knows.
 
     @property
     def _outdated(self) -> Path:
