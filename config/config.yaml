@@ -10,19 +10,30 @@ datasets:
   digits: {source: mnist-5k}
 
 experiments:
-  # How many more samples a second? AlexNet has many weights for its arithmetic, so it shows what sync costs.
-  # Inception v3 has few, and flatters any system.
-  speed:
+  # How many more samples a second, if each device keeps its batch? AlexNet has many weights for its arithmetic, so
+  # it shows what sync costs. Inception v3 has few, and flatters any system.
+  weak:
     measure: throughput
     model: [alexnet, inceptionv3]
-    dataset: synthetic
     devices: [1, 2]
-    scaling: [weak, strong]
-    batch: {alexnet: 16, inceptionv3: 2} # For each device of the baseline.
+    scaling: weak
     sync: [allreduce, ps]
-    untimed_steps: 2
-    steps: 4 # Kept short for two cores. On GPUs, time a hundred steps or more.
+    batch: {alexnet: 8, inceptionv3: 2} # For each device of the baseline.
+    untimed_steps: 1
+    steps: 2 # Kept short for two cores. On GPUs, time a hundred steps or more, after ten untimed ones.
     repeats: 3 # Fewer give very wide intervals; one gives none.
+
+  # And if the devices share the baseline's batch? The baseline's cells are those above, and run once.
+  strong:
+    measure: throughput
+    model: [alexnet, inceptionv3]
+    devices: [1, 2]
+    scaling: strong
+    sync: allreduce
+    batch: {alexnet: 8, inceptionv3: 2}
+    untimed_steps: 1
+    steps: 2
+    repeats: 3
 
   # Does it still learn as well?
   accuracy:
@@ -31,7 +42,7 @@ experiments:
     dataset: digits
     devices: [1, 2]
     batch: 32
-    epochs: 6
+    epochs: 4
     lr: 0.02 # At the baseline's batch.
     lr_rule: linear # Twice the batch, twice the rate.
     warmup_epochs: 1
