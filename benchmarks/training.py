@@ -1,0 +1,108 @@
+"""Times scalestudy's cells beside plain Gluon scripts. The machine is noisy, so only ratios within a round count."""
+
+import argparse
+import contextlib
+import operator
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from scalestudy.installation import PACKAGE
+from scalestudy.launch import local, run
+from scalestudy.launch.environments import Environment
+from scalestudy.launch.machine import Machine
+from scalestudy.plan.state import Plan
+from scalestudy.store.attempts import StoredCell
+from scalestudy.study.load import validate
+from scalestudy.training.host import describe_host
+
+PEER = Path(__file__).resolve().with_name("plain_gluon.py")
+# The model, its batch, devices and timed steps; and for each peer the least ratio to it that is wanted.
+CASES = {
+    "allreduce": ("alexnet", 16, 2, 8, {"dist_sync": 2.2, "no communication": 0.9}),
+    "alexnet": ("alexnet", 16, 1, 6, {"bare loop": 0.97}),
+    "resnet20": ("resnet20", 32, 1, 25, {"bare loop": 0.97}),
+    "lenet": ("lenet", 64, 1, 400, {"bare loop": 0.9}),
+}
+
+
+def planned(model, batch, devices, steps):
+    experiment = {"measure": "throughput", "model": model, "batch": batch, "steps": steps, "repeats": 1}
+    experiment |= {"devices": devices, "baseline_devices": devices, "untimed_steps": max(2, steps // 10)}
+    plan = Plan(validate({"name": "bench", "experiments": {"bench": experiment}}))
+    plan.freeze()
+    return plan.entries[0].cell
+
+
+def ours(cell):
+    run.train(cell.name)
+    return StoredCell(cell.name).result.outcome["samples_per_second"]
+
+
+def peer(cell, kvstore):
+    """A plain script for each of the cell's devices, on the same cores. As in a cell, the slowest sets the pace."""
+    interpreter, machine = Environment.of(cell).ensure(), Machine.detect("cpu")
+    sizes = (cell.batch_per_device, cell.channels, cell.image_size, cell.classes, cell.untimed_steps, cell.steps)
+    command = [interpreter.python, PEER, cell.model, *map(str, sizes), *["--kvstore", "dist_sync"] * kvstore]
+    variables = os.environ | interpreter.variables() | local.thread_variables(1) | {"PYTHONPATH": str(PACKAGE.parent)}
+    variables |= local.ps_variables(cell) if kvstore else {}
+    started = []
+
+    def start(command, devices, **more):
+        cores = ",".join(map(str, machine.cores_for(devices, 1)))
+        pinned = ["taskset", "--cpu-list", cores, *command]
+        started.append(subprocess.Popen(pinned, env=variables | more, stdout=subprocess.PIPE))
+        return started[-1]
+
+    try:
+        for role in ("scheduler", "server") * kvstore:
+            start([interpreter.python, "-c", "import mxnet"], range(cell.devices), DMLC_ROLE=role)
+        workers = [start(command, devices) for devices in cell.worker_devices]
+        return len(workers) * min(float(worker.communicate(timeout=600)[0]) for worker in workers)
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+def compare(case, rounds):
+    """Print a line for each peer, and return whether every target was met."""
+    *shape, targets = CASES[case]
+    cell = planned(*shape)
+    speeds = {name: [] for name in ["ours", *targets]}
+    for number in range(rounds):
+        for name in list(speeds)[:: -1 if number % 2 else 1]:
+            speeds[name].append(ours(cell) if name == "ours" else peer(cell, kvstore=name == "dist_sync"))
+    met = []
+    for name, target in targets.items():
+        ratios = [mine / theirs for mine, theirs in zip(speeds["ours"], speeds[name], strict=True)]
+        met.append(statistics.median(ratios) >= target)
+        print(
+            f"{cell.model}, {cell.devices} x {cell.batch_per_device}, against {name}: "
+            f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}), "
+            f"{statistics.median(speeds['ours']):,.1f} against {statistics.median(speeds[name]):,.1f} samples/s; "
+            f"the target of {target}x is {'met' if met[-1] else 'MISSED'}",
+            flush=True,
+        )
+    if len(targets) == 2:
+        ceiling = statistics.median(map(operator.truediv, speeds["no communication"], speeds["dist_sync"]))
+        print(f"  a sync that cost nothing would be {ceiling:.2f}x dist_sync")
+    return all(met)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--case", action="append", choices=CASES, help="default: all")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    print(f"{describe_host()['cpu_model']}; medians of {arguments.rounds} rounds, with the range of the ratio")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        met = [compare(case, arguments.rounds) for case in arguments.case or CASES]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
