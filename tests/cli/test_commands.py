@@ -1,0 +1,95 @@
+import os
+
+import pytest
+from support import BIN, ROOT, SPEED, StudyFolder, run, store_result, study_of, succeeded
+
+from scalestudy.cli.main import main
+
+MATRIX = study_of(SPEED | {"devices": 2, "sync": ["allreduce", "ps"], "repeats": 2}, hardware={"oversubscribe": True})
+
+
+@pytest.fixture
+def say(capsys):
+    def command(*words):
+        capsys.readouterr()
+        status = main(words)
+        return status, "".join(capsys.readouterr())
+
+    return command
+
+
+def test_plan_lists_what_is_left_with_repeats_interleaved(here, say):
+    cells = list(here(MATRIX).cells().values())
+    store_result(cells[0])
+    status, text = say("plan")
+    assert [cell.seed for cell in cells] == [0, 0, 0, 1, 1, 1]
+    assert [line.split()[0] for line in text.splitlines()[1:-1]] == [cell.name for cell in cells[1:]]
+    assert (status, text.splitlines()[-1]) == (0, "trial: 6 cells, 1 finished, 5 to train, 0 to evaluate")
+
+
+def test_plan_refuses_more_devices_than_the_machine_has(here, say):
+    here(study_of(SPEED | {"devices": os.cpu_count() + 1}))
+    status, text = say("plan")
+    assert status == 1
+    assert "experiments.one.devices" in text
+    assert "hardware.oversubscribe: true" in text
+
+
+def test_gpus_never_fall_back_to_the_cpu(here, say, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    here(study_of(SPEED, hardware={"device": "gpu", "label": "a", "oversubscribe": True}))
+    status, text = say("plan")
+    assert (status, "gpu is asked for" in text) == (1, True)
+
+
+def test_status_shows_each_cell_and_why_it_failed(here, say):
+    first, second, *_ = here(MATRIX).cells().values()
+    store_result(first, speed=1234.5)
+    store_result(second, status="failed")
+    rows = [line.split(maxsplit=2) for line in say("status")[1].splitlines()]
+    assert rows[1:3] == [[first.name, "done", "1,234.5"], [second.name, "failed", "it broke"]]
+    assert rows[3][1] == "missing"
+
+
+@pytest.mark.parametrize(
+    ("selectors", "count"),
+    [(["lenet-d2"], 4), (["sync=ps"], 2), (["sync=ps", "seed=1"], 1), (["devices=1", "devices=2"], 6)],
+)
+def test_rerun_marks_cells_by_prefix_or_axis(here, say, selectors, count):
+    for cell in here(MATRIX).cells().values():
+        store_result(cell)
+    say("rerun", *selectors)
+    assert f"{count} to train" in say("plan")[1]
+    say("rerun", "--cancel", *selectors)
+    assert "0 to train" in say("plan")[1]
+
+
+@pytest.mark.parametrize(
+    ("selector", "message"), [("vgg", 'starts with "vgg"'), ("device=2", '"devices"?'), ("devices=7", "from 1, 2")]
+)
+def test_rerun_refuses_what_matches_nothing(here, say, selector, message):
+    here(MATRIX)
+    status, text = say("rerun", selector)
+    assert (status, message in text) == (1, True)
+
+
+def test_init_never_overwrites_a_config(here, say):
+    folder = here(MATRIX)
+    assert say("init", ".")[0] == 1
+    (folder.path / "Snakefile").unlink()
+    assert say("init", ".")[0] == 0
+    assert len(folder.cells()) == 6
+
+
+@pytest.mark.slow
+def test_the_wheel_runs_a_study_outside_the_checkout(tmp_path, monkeypatch):
+    site = tmp_path / "site"
+    succeeded(run([BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT]))
+    succeeded(run([BIN / "uv", "pip", "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")]))
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    succeeded(run([BIN / "scalestudy", "init", "study"], cwd=tmp_path))
+    folder = StudyFolder(tmp_path / "study").configure(study_of(SPEED))
+    succeeded(folder.snakemake())
+    (provenance,) = folder.path.glob("results/cells/*/attempts/*/provenance.json")
+    assert str(site / "scalestudy/boot.py") in provenance.read_text()
+    assert folder.table("cells")["status"].tolist() == ["done"]

@@ -1,0 +1,22 @@
+"""On two ranks: prints the largest error of the bucketed sums, without and with a copy through a host context."""
+
+import mxnet as mx
+import numpy as np
+
+from scalestudy.engines.mxnet.allreduce import BUCKET_BYTES, Bucket, _groups
+from scalestudy.engines.mxnet.world import MPIWorld
+
+world = MPIWorld(2)
+shapes = [(3, 5), (1,), (BUCKET_BYTES // 2 + 3,), (2, 3, 4), (7,)]  # Fused ones, around one that is sent in pieces.
+values = [np.arange(np.prod(shape), dtype=np.float32).reshape(shape) for shape in shapes]
+for host in (None, mx.cpu(1)):
+    gradients = [mx.nd.array(one * (world.rank + 1)) for one in values]
+    buckets = [Bucket(group, host) for group in _groups(gradients)]
+    for bucket in buckets:
+        bucket.fill()
+        mx.nd.waitall()
+        bucket.reduce(world)
+    sums = [total.asnumpy() for bucket in buckets for total in bucket.sums]
+    errors = world.gather(max(np.abs(total - 3 * one).max() for total, one in zip(sums, values, strict=True)))
+    if world.rank == 0:
+        print(max(errors))

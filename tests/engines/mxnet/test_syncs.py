@@ -1,0 +1,82 @@
+"""N workers must compute what one device does, or their speedup is that of another job."""
+
+import json
+
+import h5py
+import pytest
+from support import EQUIVALENCE, EQUIVALENCE_DATA, StudyFolder, in_mxnet, largest_difference, study_of, succeeded
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    study = study_of(EQUIVALENCE, datasets=EQUIVALENCE_DATA, hardware={"oversubscribe": True, "devices_per_node": 2})
+    study["experiments"]["per-node"] = EQUIVALENCE | {"devices": [2, 3], "sync": "ps", "ps_workers": "per_node"}
+    return StudyFolder.create(tmp_path_factory.mktemp("syncs"), study)
+
+
+@pytest.fixture(scope="module")
+def trained(folder):
+    names = {(cell.devices, cell.sync, cell.worker_per_node): name for name, cell in folder.freeze().items()}
+
+    def train(devices, sync, per_node=False):
+        name = names[devices, sync, per_node]
+        if name not in folder.attempts():
+            succeeded(folder.job("train", name))
+        return name
+
+    return train
+
+
+def test_one_device_follows_a_plain_gluon_script_under_a_changing_rate(folder, trained):
+    name = trained(1, "none")
+    with h5py.File(folder.attempt(name) / "trace.h5") as trace:
+        rates = trace["steps/lr"][()].tolist()
+    assert len(rates) == 20
+    assert len(set(rates)) > 17
+    succeeded(folder.job("evaluate", name))
+    (data,) = folder.path.glob("results/data/*")
+    found = json.loads(in_mxnet("plain_training.py", folder.attempt(name), data))
+    assert found.pop("moved") > 0.01
+    assert found.pop("difference") < 1e-5
+    evaluation = json.loads((folder.attempt(name) / "evaluation.json").read_text())
+    assert found["test_images"] == 1000
+    assert {key: evaluation[key] for key in found} == pytest.approx(found, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("devices", "sync", "per_node"),
+    [
+        *((devices, sync, False) for sync in ("allreduce", "ps") for devices in (2, 3, 4)),
+        (2, "ps", True),
+        (3, "ps", True),  # One worker with two devices, and one with one.
+    ],
+)
+def test_n_devices_reach_the_weights_of_one(folder, trained, devices, sync, per_node):
+    one, many = trained(1, "none"), trained(devices, sync, per_node)
+    assert largest_difference(folder.weights(one), folder.weights(many)) < 1e-5
+    with h5py.File(folder.attempt(one) / "trace.h5") as first, h5py.File(folder.attempt(many) / "trace.h5") as second:
+        assert second["steps/step_seconds"].shape == ((devices + 1) // 2 if per_node else devices, 20)
+        for column in ("train_loss", "val_loss"):
+            assert second[f"curve/{column}"][()] == pytest.approx(first[f"curve/{column}"][()], abs=1e-4)
+    provenance = json.loads((folder.attempt(many) / "provenance.json").read_text())
+    assert bool(provenance["unreliable"]) == (devices > 2)
+
+
+def test_an_allreduce_rerun_gives_identical_weights(folder, trained):
+    name = trained(3, "allreduce")
+    succeeded(folder.job("train", name))
+    assert largest_difference(folder.weights(name, 1), folder.weights(name, 2)) == 0
+
+
+def test_buckets_sum_every_value_in_place_and_by_way_of_the_host():
+    assert in_mxnet("bucket_sums.py", ranks=2).split() == ["0.0", "0.0"]
+
+
+def test_workers_that_mpi_did_not_join_are_refused(folder, trained):
+    name = trained(2, "allreduce")
+    command = json.loads((folder.attempt(name) / "provenance.json").read_text())["worker_command"]
+    with folder.background(["sh", "-c", command.replace("attempts/0001", "by-hand")], UCX_TLS="sm,self") as worker:
+        assert worker.wait() == 1
+    assert "the cell has 2 workers, but MPI joined 1" in folder.output

@@ -1,0 +1,109 @@
+"""Known figures are stored as attempts; the tables must show what a hand calculation gives."""
+
+import json
+
+import h5py
+import pytest
+from support import LEARN, SPEED, store_result, study_of
+
+from scalestudy.cli.main import main
+
+
+@pytest.fixture
+def published(here):
+    def publish(experiment, results, **top):
+        """`results` has, for each device count, the figures of each repeat."""
+        folder = here(study_of(experiment, **top))
+        for cell in folder.cells().values():
+            if (figures := results[cell.devices][cell.seed]) is not None:
+                store_result(cell, **figures)
+        assert main(["report"]) == 0
+        return folder
+
+    return publish
+
+
+def each(key, *values):
+    return [{key: value} for value in values]
+
+
+def test_a_point_is_the_harmonic_mean_and_speedups_are_not_averaged(published):
+    results = {1: each("speed", 10, 30), 4: each("speed", 40, 60)}
+    base, point = published(SPEED | {"devices": 4, "repeats": 2}, results).table("scaling").to_dict("records")
+    assert (base["samples_per_second"], base["speedup"], base["efficiency"]) == pytest.approx((15, 1, 1))
+    assert (point["samples_per_second"], point["speedup"], point["efficiency"]) == pytest.approx((48, 3.2, 0.8))
+    assert point["speedup_low"] < 3.2 < point["speedup_high"]
+    assert (point["repeats"], point["basis"], point["baseline"]) == (2, "measured", "1 x 8, untuned")
+
+
+def test_efficiency_is_counted_from_the_baseline_s_devices(published):
+    folder = published(SPEED | {"devices": 8, "baseline_devices": 2}, {2: each("speed", 10), 8: each("speed", 30)})
+    assert folder.table("scaling")["efficiency"].tolist() == pytest.approx([1, 0.75])
+    assert "one repeat gives no interval" in folder.report.read_text()
+
+
+def test_the_baseline_is_in_every_series_and_once_among_the_cells(published):
+    experiment = SPEED | {"devices": 2, "scaling": ["weak", "strong"], "sync": ["allreduce", "ps"]}
+    folder = published(experiment, {1: [{}], 2: [{}]})
+    assert folder.table("scaling")["devices"].tolist() == [1, 2] * 4
+    assert folder.table("cells")["devices"].tolist() == [1, 2, 2, 2, 2]
+
+
+def test_cells_on_different_device_models_are_never_merged(published):
+    results = {1: [{"speed": 10}] * 2, 2: [{"speed": 18}, {"speed": 90, "device_model": "Y"}]}
+    table = published(SPEED | {"devices": 2, "repeats": 2}, results).table("scaling")
+    assert table["samples_per_second"].tolist() == pytest.approx([10, 18, 90])
+    assert table["speedup"].fillna(0).tolist() == pytest.approx([1, 1.8, 0])
+
+
+def test_without_a_baseline_there_is_no_speedup(published):
+    folder = published(SPEED | {"devices": [2, 4]}, {1: each("status", "failed"), 2: [{}], 4: [None]})
+    assert folder.table("scaling")["speedup"].isna().all()
+    assert folder.table("cells")["status"].tolist() == ["failed", "done", "missing"]
+
+
+def test_a_study_with_no_results_still_has_a_report(published):
+    folder = published(LEARN | {"devices": 2, "target": {"val_loss": 1}}, {1: [None], 2: [None]})
+    assert "not measured" in folder.report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("point", "verdict"),
+    [
+        (each("test_accuracy", 0.899, 0.900, 0.901), "holds"),
+        (each("test_accuracy", 0.849, 0.850, 0.851), "fails"),
+        (each("test_accuracy", 0.880, 0.900, 0.920), "inconclusive"),
+        ([*each("test_accuracy", 0.9, 0.9), {"status": "diverged"}], "inconclusive"),
+        ([{"test_accuracy": 0.9}, None, None], "inconclusive"),
+        ([{"status": "diverged"}] * 3, "fails"),
+    ],
+)
+def test_parity_follows_the_whole_interval(published, point, verdict):
+    results = {1: each("test_accuracy", 0.899, 0.900, 0.901), 2: point}
+    table = published(LEARN | {"devices": 2, "repeats": 3}, results).table("convergence")
+    assert table["parity"].tolist() == ["baseline", verdict]
+
+
+def test_time_to_target_is_a_geometric_mean_and_needs_every_cell(published):
+    early, late, never = (0.9, 0.7, 0.9, 0.9), (0.1, 0.2, 0.3, 0.9), (0.1, 0.2)
+    results = {1: each("accuracies", early, late), 2: [{"accuracies": early, "speed": 200}] * 2}
+    experiment = LEARN | {"devices": [2, 4], "repeats": 2, "target": {"val_accuracy": 0.9}}
+    table = published(experiment, results | {4: each("accuracies", early, never)}).table("convergence")
+    assert table["reached"].tolist() == [2, 2, 1]
+    assert table["seconds_to_target"].fillna(0).tolist() == pytest.approx([20, 5, 0])
+    assert table["speedup_to_target"].fillna(0).tolist() == pytest.approx([1, 4, 0])
+
+
+def test_study_h5_has_the_tables_and_each_cell_s_curve(published):
+    folder = published(LEARN, {1: each("accuracies", (0.25, 0.75))})
+    (name,) = folder.cells()
+    with h5py.File("results/trial/study.h5") as file:
+        assert file.attrs["format_version"] == 1
+        assert file["tables/cells/cell"].asstr()[()].tolist() == [name]
+        assert file[f"cells/{name}/curve/val_accuracy"][()].tolist() == [0.25, 0.75]
+        assert json.loads(file[f"cells/{name}"].attrs["spec"])["model"] == "lenet"
+
+
+def test_a_name_is_no_formula_in_a_spreadsheet(published):
+    folder = published(SPEED, {1: [{}]}, hardware={"label": "=1+1"})
+    assert folder.table("cells")["hardware"].tolist() == ["'=1+1"]
