@@ -90,6 +90,7 @@ def test_any_value_gives_cells_or_a_clear_error(experiment, key, value):
     [
         (b"name: a\nname: b\n", 'line 2: the key "name" is given twice'),
         (b"hardware:\n\tlabel: a\n", "line 2: found a tab"),
+        (b"name:\xc2\xa0a\nhardware:\n", "no-break space"),
         (b"", "holds no study"),
         (b"name: caf\xe9\n", "save it as UTF-8"),
     ],

@@ -72,4 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (StudyError, OSError) as error:
         print(f"scalestudy: {error}", file=sys.stderr)
         return 1
+    except UnicodeEncodeError as error:
+        print(f"scalestudy: this locale cannot write {error.object!a}; set LC_ALL=C.UTF-8", file=sys.stderr)
+        return 1
     return 0

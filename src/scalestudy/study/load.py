@@ -79,6 +79,8 @@ def _read(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = re.sub(r"found character '\\t'.*", "found a tab; YAML takes only spaces", str(error.problem))
+        if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+            problem += "; the file has a no-break space, which YAML does not take for a space"
         raise StudyError(f"{path}{line}: {problem}") from None
     except yaml.YAMLError as error:
         raise StudyError(f"{path} is not UTF-8 text; save it as UTF-8 ({str(error).splitlines()[0]})") from None

@@ -1,6 +1,7 @@
 """The keys of a study's config, with their defaults. config/README.md says how to choose their values."""
 
 import re
+import unicodedata
 from collections import Counter
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -36,6 +37,7 @@ def _by_model(value: Any) -> Any:
 
 
 def _folder_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name)
     if not re.fullmatch(r"\w[\w .-]{0,99}", name) or name.lower() in RESERVED_NAMES:
         raise ValueError(
             "it names a folder under results/: use up to 100 letters, digits, spaces, dots, dashes and underscores, "
