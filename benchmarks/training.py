@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from scalestudy.installation import PACKAGE
-from scalestudy.launch import local, run
+from scalestudy.launch import processes, run
 from scalestudy.launch.environments import Environment
 from scalestudy.launch.machine import Machine
 from scalestudy.plan.state import Plan
@@ -42,13 +42,15 @@ def ours(cell):
     return StoredCell(cell.name).result.outcome["samples_per_second"]
 
 
-def peer(cell, kvstore):
+def peer(cell, kvstore, port):
     """A plain script for each of the cell's devices, on the same cores. As in a cell, the slowest sets the pace."""
     interpreter, machine = Environment.of(cell).ensure(), Machine.detect("cpu")
     sizes = (cell.batch_per_device, cell.channels, cell.image_size, cell.classes, cell.untimed_steps, cell.steps)
     command = [interpreter.python, PEER, cell.model, *map(str, sizes), *["--kvstore", "dist_sync"] * kvstore]
-    variables = os.environ | interpreter.variables() | local.thread_variables(1) | {"PYTHONPATH": str(PACKAGE.parent)}
-    variables |= local.ps_variables(cell) if kvstore else {}
+    variables = (
+        os.environ | interpreter.variables() | processes.thread_variables(1) | {"PYTHONPATH": str(PACKAGE.parent)}
+    )
+    variables |= processes.ps_variables(cell, processes.LOOPBACK, port) if kvstore else {}
     started = []
 
     def start(command, devices, **more):
@@ -75,7 +77,8 @@ def compare(case, rounds):
     speeds = {name: [] for name in ["ours", *targets]}
     for number in range(rounds):
         for name in list(speeds)[:: -1 if number % 2 else 1]:
-            speeds[name].append(ours(cell) if name == "ours" else peer(cell, kvstore=name == "dist_sync"))
+            with processes.reserved_port() as port:
+                speeds[name].append(ours(cell) if name == "ours" else peer(cell, name == "dist_sync", port))
     met = []
     for name, target in targets.items():
         ratios = [mine / theirs for mine, theirs in zip(speeds["ours"], speeds[name], strict=True)]

@@ -1,11 +1,12 @@
 rule report:
     """Gather the cells into tables, study.h5 and report.html."""
     input:
-        driver.report_inputs,
+        driver.inputs("report"),
     output:
         driver.report_files,
     log:
         f"results/logs/report/{driver.plan.study.name}.log",
+    localrule: True
     conda:
         "../envs/python.yaml"
     params:

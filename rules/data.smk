@@ -1,5 +1,23 @@
+rule fetch:
+    """Find or download a dataset, and check it. Compute nodes often have no internet."""
+    output:
+        temp(touch("results/.datasets/{dataset}.fetched")),
+    log:
+        "results/logs/fetch/{dataset}.log",
+    priority: driver.first_priority
+    localrule: True
+    conda:
+        "../envs/python.yaml"
+    params:
+        python=driver.python,
+    shell:
+        "{params.python:q} -P -m scalestudy.cli.jobs --log {log:q} fetch {wildcards.dataset:q}"
+
+
 rule pack:
-    """Find or download a dataset, check it, split it, and write RecordIO."""
+    """Split a dataset, and write RecordIO."""
+    input:
+        driver.inputs("pack"),
     output:
         expand("results/data/{{dataset}}/{file}", file=driver.packed_files),
     log:
@@ -7,8 +25,9 @@ rule pack:
     priority: driver.first_priority
     conda:
         "../envs/python.yaml"
+    resources:
+        **driver.resources("pack"),
     params:
         python=driver.python,
-        job=driver.job_file_for_dataset,
     shell:
-        "{params.python:q} -P -m scalestudy.cli.jobs --log {log:q} pack {params.job:q}"
+        "{params.python:q} -P -m scalestudy.cli.jobs --log {log:q} pack {wildcards.dataset:q}"

@@ -1,8 +1,11 @@
+ruleorder: adopt > train > evaluate
+
+
 rule evaluate:
     """Load a convergence cell's saved weights, and score each test image once."""
     input:
         "results/cells/{cell}/done",
-        driver.evaluate_inputs,
+        driver.inputs("evaluate"),
     output:
         "results/cells/{cell}/evaluated",
     log:
@@ -10,6 +13,8 @@ rule evaluate:
     conda:
         "../envs/python.yaml"
     threads: driver.evaluate_threads
+    resources:
+        **driver.resources("evaluate"),
     params:
         python=driver.python,
     shell:

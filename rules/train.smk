@@ -5,6 +5,7 @@ rule environment:
     log:
         "results/logs/environment/{environment}.log",
     priority: driver.first_priority
+    localrule: True
     conda:
         "../envs/python.yaml"
     params:
@@ -14,9 +15,9 @@ rule environment:
 
 
 rule train:
-    """Add an attempt to one cell. It claims every core, so that nothing runs beside it while it is timed."""
+    """Add an attempt to one cell. On one machine it claims every core, so that nothing runs beside it."""
     input:
-        driver.train_inputs,
+        driver.inputs("train"),
     output:
         "results/cells/{cell}/done",
     log:
@@ -24,8 +25,27 @@ rule train:
     priority: driver.priority
     conda:
         "../envs/python.yaml"
-    threads: workflow.cores
+    threads: driver.cores
+    resources:
+        **driver.resources("train"),
     params:
         python=driver.python,
     shell:
         "{params.python:q} -P -m scalestudy.cli.jobs --log {log:q} train {wildcards.cell:q}"
+
+
+rule adopt:
+    """Wait for a cell's job that an earlier driver left in SLURM's queue, in place of submitting a second one."""
+    output:
+        "results/cells/{target}",
+    log:
+        "results/logs/adopt/{target}.log",
+    wildcard_constraints:
+        target=driver.adopted_pattern,
+    localrule: True
+    conda:
+        "../envs/python.yaml"
+    params:
+        python=driver.python,
+    shell:
+        "{params.python:q} -P -m scalestudy.cli.jobs --log {log:q} adopt {wildcards.target:q}"

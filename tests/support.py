@@ -17,7 +17,7 @@ from scalestudy.cli.init import init
 from scalestudy.launch.environments import Environment
 from scalestudy.plan.state import Plan
 from scalestudy.store.attempts import StoredCell
-from scalestudy.store.trace import CurvePoint, StepLog, write_trace
+from scalestudy.store.trace import CurvePoint, Progress, StepLog, write_trace
 from scalestudy.study.load import load_study, validate
 from scalestudy.study.matrix import expand
 
@@ -186,7 +186,16 @@ class StudyFolder:
         return found
 
 
-def store_result(cell, speed=100.0, accuracies=(0.5, 0.9), test_accuracy=0.9, status="done", device_model="X"):
+def store_result(
+    cell,
+    speed=100.0,
+    accuracies=(0.5, 0.9),
+    test_accuracy=0.9,
+    status="done",
+    device_model="X",
+    transport="one node",
+    rdma=(),
+):
     """Give a cell in the current folder an attempt with known figures, for tests of what is made from them."""
     stored = StoredCell(cell.name)
     stored.write_spec(cell)
@@ -200,9 +209,10 @@ def store_result(cell, speed=100.0, accuracies=(0.5, 0.9), test_accuracy=0.9, st
         CurvePoint(epoch, 1000 * epoch, epoch, epoch * seconds, 1 - accuracy, 1 - accuracy, accuracy)
         for epoch, accuracy in enumerate(accuracies if learns else (), start=1)
     ]
-    outcome = {"status": status, "workers": [{"host": "here", "device_model": device_model, "versions": {}}]}
+    worker = {"host": "here", "node": "here", "devices": [0], "device_model": device_model, "versions": {}}
+    outcome = {"status": status, "workers": [worker | {"rdma_devices": rdma}], "transport": transport}
     outcome |= {"samples_per_second": speed} if status == "done" else {}
-    write_trace(attempt.trace, [StepLog.empty(2)], [0.1, 0.1], 1, curve, outcome)
+    write_trace(attempt.trace, Progress(steps=2, curve=curve), [StepLog.empty(2)], [0.1, 0.1], outcome)
     attempt.record("outcome", outcome)
     if learns and status == "done":
         attempt.record("evaluation", {"test_accuracy": test_accuracy, "test_loss": 0.3, "test_images": 1000})

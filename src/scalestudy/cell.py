@@ -48,6 +48,8 @@ class Cell:
     weight_decay: float = 0.0
     schedule: str = "constant"
     warmup_epochs: float = 0.0
+    gpu_type: str = ""
+    constraint: str = ""
 
     @property
     def devices(self) -> int:

@@ -5,6 +5,7 @@ python -m scalestudy.worker train SPEC ATTEMPT_FOLDER [--data PACKED_FOLDER]
 
 import argparse
 import faulthandler
+import math
 import os
 import signal
 import sys
@@ -43,6 +44,7 @@ def main() -> None:
     parser.add_argument("spec", type=Path)
     parser.add_argument("attempt", type=Path)
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--checkpoint-seconds", type=float, default=math.inf)
     arguments = parser.parse_args()
     faulthandler.register(signal.SIGUSR2)  # The launcher asks a stalled worker where it stands.
     attempt = Attempt(arguments.attempt)
@@ -54,9 +56,13 @@ def main() -> None:
             return
         attempt.live.mkdir(parents=True, exist_ok=True)
         engine = _open_engine(cell, len(cell.worker_devices))
-        work.train(cell, engine, _device_numbers(cell, engine.world.rank), arguments.data, attempt, started)
-        live.post(attempt.live, f"rank-{engine.world.rank}", "finished", pid=os.getpid())
-        engine.world.gather(None)
+        numbers = _device_numbers(cell, engine.world.rank)
+        whole = work.train(
+            cell, engine, work.Task(attempt, arguments.data, numbers, arguments.checkpoint_seconds, started)
+        )
+        if engine.world.rank == 0:
+            live.post(attempt.live, "rank-0", "finished", whole=whole)
+        engine.world.gather(None)  # No worker leaves before that is said.
         engine.close()
     except StudyError as error:
         print(error, file=sys.stderr)

@@ -12,7 +12,7 @@ MATRIX = study_of(SPEED | {"devices": 2, "sync": ["allreduce", "ps"], "repeats":
 def say(capsys):
     def command(*words):
         capsys.readouterr()
-        status = main(words)
+        status = main([*words, *["--profile", "local"] * (words == ("plan",))])
         return status, "".join(capsys.readouterr())
 
     return command
@@ -23,8 +23,8 @@ def test_plan_lists_what_is_left_with_repeats_interleaved(here, say):
     store_result(cells[0])
     status, text = say("plan")
     assert [cell.seed for cell in cells] == [0, 0, 0, 1, 1, 1]
-    assert [line.split()[0] for line in text.splitlines()[1:-1]] == [cell.name for cell in cells[1:]]
-    assert (status, text.splitlines()[-1]) == (0, "trial: 6 cells, 1 finished, 5 to train, 0 to evaluate")
+    assert [line.split()[0] for line in text.splitlines()[1:6]] == [cell.name for cell in cells[1:]]
+    assert (status, text.splitlines()[6]) == (0, "trial: 6 cells, 1 finished, 5 to train, 0 to evaluate")
 
 
 def test_plan_refuses_more_devices_than_the_machine_has(here, say):

@@ -41,7 +41,7 @@ def training(here, tmp_path):
         _, name = folder.freeze()
         posts = folder.attempt(name) / "live"
         with folder.background(folder.job_command("train", name), PYTHONPATH=str(tmp_path)) as job:
-            wait_for(lambda: live.read(posts, "rank-1", "beat").get("step", 0) > 10)
+            wait_for(lambda: live.read(posts, "rank-0", "beat").get("step", 0) > 10)
             yield folder, job, lambda process: live.read(posts, process, "state")["pid"]
 
     return start

@@ -19,7 +19,7 @@ def test_the_result_is_the_latest_finished_attempt_and_not_the_best():
     for figures in ({"speed": 90}, {"speed": 50}, {"status": "failed"}):
         store_result(CELL, **figures)
     assert stored().result.outcome["samples_per_second"] == 50
-    assert stored().note == "a later attempt failed: it broke"
+    assert stored().note(stored().failure) == "a later attempt failed: it broke"
 
 
 def test_an_attempt_without_an_outcome_is_not_read():

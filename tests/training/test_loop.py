@@ -8,6 +8,7 @@ from support import SPEED, cells_of
 
 from scalestudy.errors import StudyError
 from scalestudy.store.live import Heartbeat
+from scalestudy.store.trace import Progress, StepLog
 from scalestudy.training import loop
 from scalestudy.training.interfaces import Alone, Step
 from scalestudy.training.schedule import Schedule
@@ -28,6 +29,9 @@ class QueueingDevice:
     def drain(self):
         self.now, self.queued = self.now + self.queued, 0.0
 
+    def seed_step(self, step):
+        pass
+
     def fingerprint(self):
         return b"same"
 
@@ -43,18 +47,20 @@ class WithPeer(Alone):
 
 
 @pytest.fixture
-def train(tmp_path, monkeypatch):
+def train(monkeypatch):
     def run(device, world):
         monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: device.now))
         schedule = Schedule(cells_of(SPEED | {"untimed_steps": 1, "steps": 3})[0], 0)
-        return loop.Loop(schedule, world, device, device, lambda step: None, None, Heartbeat(tmp_path, "a", 4)).run()
+        progress, log = Progress(), StepLog.empty(4)
+        loop.Loop(schedule, world, device, device, lambda step: None, None, Heartbeat(4)).run(progress, log)
+        return progress, log
 
     return run
 
 
 def test_the_timed_window_has_all_of_its_own_work_and_none_of_the_warm_up(train):
     progress, log = train(QueueingDevice([50, 2, 2, 2]), Alone())
-    assert (progress.timed_steps, progress.timed_seconds, progress.train_seconds) == (3, 6, 56)
+    assert (progress.untimed, progress.timed_seconds, progress.train_seconds) == ([0], 6, 56)
     assert log.step_seconds.tolist() == [50, 2, 2, 2]
 
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 def worker_of(folder, cell, rank=0):
     """The id of the worker's process, once it has taken a step."""
     posts = folder.attempt(cell, folder.attempts().get(cell, 0) + 1) / "live"
-    wait_for(lambda: live.read(posts, f"rank-{rank}", "beat"))
+    wait_for(lambda: live.read(posts, "rank-0", "beat").get("step"))
     return live.read(posts, f"rank-{rank}", "state")["pid"]
 
 

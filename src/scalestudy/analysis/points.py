@@ -1,7 +1,7 @@
 """Groups cells into points, and sets each point beside its baseline.
 
 The input has a row for each cell of each series, with the axes and `series, is_baseline, status, device_model,
-unreliable`.
+transport, unreliable`.
 """
 
 from collections import Counter, defaultdict
@@ -13,7 +13,17 @@ import pandas as pd
 
 Row = dict[Any, Any]
 MEASURED = ("done", "diverged")
-POINT_COLUMNS = ("series", "is_baseline", "repeats", "baseline", "basis", "device_model", "unreliable", "note")
+POINT_COLUMNS = (
+    "series",
+    "is_baseline",
+    "repeats",
+    "baseline",
+    "basis",
+    "device_model",
+    "transport",
+    "unreliable",
+    "note",
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class Point:
             "baseline": f"{base['devices']} x {base['global_batch'] // base['devices']}, untuned",
             "basis": "measured",
             "device_model": self.device_model,
+            "transport": " + ".join(sorted({row["transport"] for row in self.cells})),
             "unreliable": any(row["unreliable"] for row in self.cells + self.baseline),
             "note": "; ".join(self._notes(repeats, baseline_repeats)),
         }
@@ -52,6 +63,8 @@ class Point:
             yield f"{count} of {len(self.planned)} cells: {status.replace('_', ' ')}"
         if others := _models(self.planned) - {self.device_model}:
             yield f"cells that ran on {' or '.join(sorted(others))} are kept apart"
+        if len(transports := {row["transport"] for row in self.cells}) > 1:
+            yield f"its cells used different transports: {' and '.join(sorted(transports))}"
         if repeats and not baseline_repeats:
             elsewhere = _models(self.baseline_planned) - {self.device_model}
             yield "the baseline ran on another device model" if elsewhere else "the baseline has no result"

@@ -8,6 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from scalestudy.errors import StudyError
+from scalestudy.launch import slurm
+from scalestudy.plan import checks
 from scalestudy.plan.selection import select
 from scalestudy.plan.state import Plan
 from scalestudy.store import outputs
@@ -24,28 +26,48 @@ def _print_table(columns: list[str], rows: list[list[object]]) -> None:
     print("\n".join(line.rstrip() for line in capture.get().splitlines()))
 
 
-def plan(study: Plan) -> None:
-    study.check_machine()
+def plan(study: Plan, profile: str | None) -> None:
     rows: list[list[object]] = []
     for name in study.to_train:
-        entry, stored = study.cells[name], study.stored[name]
-        cell = entry.cell
-        why = (
-            "rerun"
-            if stored.rerun_requested
-            else "running"
-            if stored.running
-            else "failed"
-            if stored.failure
-            else "new"
-        )
-        rows.append([name, entry.axes["experiment"], cell.devices, cell.global_batch, f"{cell.lr:g}", why])
+        entry, request = study.cells[name], study.request("train", name)
+        cell, limit = entry.cell, f"{request.turns} x " * (request.turns > 1) + str(request.minutes)
+        sizes = [cell.devices, request.nodes, cell.global_batch, f"{cell.lr:g}", limit, f"{request.device_hours:,.2f}"]
+        rows.append([name, entry.axes["experiment"], *sizes, _why(study, name)])
     if rows:
-        _print_table(["cell", "experiment", "devices", "global_batch", "lr", "why"], rows)
+        columns = ["cell", "experiment", "devices", "nodes", "global_batch", "lr", "minutes", "device_hours", "why"]
+        _print_table(columns, rows)
     print(
         f"{study.study.name}: {len(study.cells):,} cells, {len(study.cells) - len(rows):,} finished, "
         f"{len(rows):,} to train, {len(study.to_evaluate):,} to evaluate"
     )
+    if not (jobs := study.jobs_left):
+        return
+    nodes = max(study.request(*job).nodes for job in jobs)
+    print(
+        f"On SLURM: {len(jobs):,} job{'s' * (len(jobs) > 1)} of up to {nodes:,} node{'s' * (nodes > 1)}, "
+        f"at most {checks.device_hours(study, jobs):,.1f} device-hours",
+        flush=True,
+    )
+    checks.check_budget(study, jobs)
+    if profile != "local" and slurm.is_reachable():
+        checks.check_cluster(study, jobs)
+        print("SLURM accepts every job.")
+    elif profile == "slurm":
+        print("No SLURM answers here, so the jobs were not checked against a cluster.")
+    else:
+        checks.check_machine(study, jobs)
+
+
+def _why(study: Plan, name: str) -> str:
+    stored = study.stored[name]
+    reasons = {
+        str(study.queue.get(name)): name in study.queue,
+        "running": stored.running,
+        "rerun": stored.rerun_requested,
+        "resume": bool(stored.attempts) and stored.attempts[-1].checkpoint.exists(),
+        "failed": stored.failure,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "new")
 
 
 def status(study: Plan, summary: bool) -> None:
@@ -54,7 +76,8 @@ def status(study: Plan, summary: bool) -> None:
         rows: list[list[object]] = []
         for name, stored in study.stored.items():
             speed = stored.result and stored.result.outcome.get("samples_per_second")
-            notes = [stored.rerun_requested and "marked to run again", stored.progress, stored.note]
+            marked = "marked to run again" * stored.rerun_requested
+            notes = [str(study.queue.get(name, "")), marked, stored.progress, stored.note(study.failure(name))]
             rows.append([name, statuses[name], f"{speed:,.1f}" if speed else "", "; ".join(n for n in notes if n)])
         _print_table(["cell", "status", "samples/s", "note"], rows)
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(statuses.values()).most_common())

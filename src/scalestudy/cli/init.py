@@ -23,12 +23,20 @@ rule study:
     input:
         rules.all.input,
 """
-_COPIED = ("config/config.yaml", "config/README.md", "profiles/default/config.yaml")
+_COPIED = (
+    "config/config.yaml",
+    "config/README.md",
+    "profiles/default/config.yaml",
+    "config/studies/inception-109x.yaml",
+    "slurm/config.yaml",
+    "slurm/site.yaml",
+    "slurm/driver.sbatch",
+)
 
 
 def init(folder: Path) -> None:
     """Write the files that the folder lacks. None that it has is changed."""
-    files = {"Snakefile": _SNAKEFILE, ".gitignore": "results/\n.snakemake/\n"}
+    files = {"Snakefile": _SNAKEFILE, ".gitignore": "results/\n.snakemake/\nscalestudy-driver-*.log\n"}
     files |= {name: (WORKFLOW / name).read_text(encoding="utf-8") for name in _COPIED}
     snakefile = folder / "Snakefile"
     if snakefile.is_file() and b"scalestudy" not in snakefile.read_bytes():

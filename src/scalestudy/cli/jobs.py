@@ -7,6 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
+from scalestudy.data.catalogue import Dataset
 from scalestudy.errors import StudyError
 
 log = logging.getLogger("scalestudy")
@@ -18,14 +19,30 @@ def environment(name: str) -> None:
     Environment(name).ensure()
 
 
-def pack(job_file: str) -> None:
-    from scalestudy.data.pack import ensure_packed
-    from scalestudy.launch.job import Job
+def _dataset(name: str) -> Dataset:
+    from scalestudy.files import read_json
+    from scalestudy.launch.job import dataset_file
 
-    job = Job.read(Path(job_file))
-    assert job.dataset is not None
-    assert job.data_folder is not None
-    ensure_packed(job.dataset, job.data_folder)
+    return Dataset(**read_json(dataset_file(name)))
+
+
+def fetch(name: str) -> None:
+    from scalestudy.data import sources
+
+    sources.fetch(_dataset(name))
+
+
+def pack(name: str) -> None:
+    from scalestudy.data.pack import ensure_packed
+    from scalestudy.launch.job import DATA
+
+    ensure_packed(_dataset(name), DATA / name)
+
+
+def adopt(target: str) -> None:
+    from scalestudy.plan import queue
+
+    queue.adopt(*target.split("/"))
 
 
 def train(cell: str) -> None:
@@ -48,7 +65,7 @@ def report(study_json: str) -> None:
     log.info("%s", publish(Plan(validate(json.loads(study_json))), driver_running=False))
 
 
-JOBS = {job.__name__: job for job in (environment, pack, train, evaluate, report)}
+JOBS = {job.__name__: job for job in (environment, fetch, pack, adopt, train, evaluate, report)}
 
 
 def main() -> int:
@@ -57,6 +74,7 @@ def main() -> int:
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("subject")
     arguments = parser.parse_args()
+    arguments.log.parent.mkdir(parents=True, exist_ok=True)
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     log.addHandler(logging.FileHandler(arguments.log, mode="w", encoding="utf-8"))

@@ -26,7 +26,9 @@ def _parser() -> argparse.ArgumentParser:
         )
         return command
 
-    study_command("plan", "check the config, and list the cells that would run")
+    study_command("plan", "check the config, and list the cells that would run and what they can cost").add_argument(
+        "--profile", choices=["local", "slurm"], help="what to check them against; by default SLURM, if it answers"
+    )
     status = study_command("status", "list every cell and how it stands")
     status.add_argument("--summary", action="store_true", help="only the counts and the report's path")
     rerun = study_command("rerun", "mark cells to be run again by the next snakemake")
@@ -54,7 +56,7 @@ def _run(arguments: argparse.Namespace) -> None:
     study = Plan(load_study(arguments.configfile))
     match arguments.command:
         case "plan":
-            commands.plan(study)
+            commands.plan(study, arguments.profile)
         case "status":
             commands.status(study, arguments.summary)
         case "rerun":

@@ -43,6 +43,20 @@ def read_source(dataset: Dataset) -> dict[str, Images]:
     }
 
 
+def fetch(dataset: Dataset) -> None:
+    """Check the source's files, and have them where every node sees them: in the given folder, or in the cache."""
+    source = SOURCES[dataset.source]
+    for name, checksum in zip(IDX_FILES, source.checksums, strict=True) if source.url else ():
+        content = _fetch(dataset, name, checksum)
+        if not dataset.folder and not _find(_downloads(dataset), name):  # Compute nodes may lack Debian's package.
+            with replacing(_downloads(dataset) / name) as scratch:
+                scratch.write_bytes(content)
+
+
+def _downloads(dataset: Dataset) -> Path:
+    return cache_folder() / "downloads" / dataset.source
+
+
 def _fetch(dataset: Dataset, name: str, checksum: str) -> bytes:
     source = SOURCES[dataset.source]
     if dataset.folder:
@@ -50,7 +64,7 @@ def _fetch(dataset: Dataset, name: str, checksum: str) -> bytes:
         if path is None:
             raise StudyError(f"{dataset.folder} has no {name} or {name}.gz; add it, or remove `folder` to download it")
         return _checked(path, checksum, str(path))
-    downloads = cache_folder() / "downloads" / dataset.source
+    downloads = _downloads(dataset)
     for folder in [Path(source.system_folder), downloads] if source.system_folder else [downloads]:
         if path := _find(folder, name):
             return _checked(path, checksum, str(path))

@@ -35,10 +35,16 @@ def system_has(library: str) -> bool:
 class Interpreter:
     python: Path
     managed: bool
+    prefix: tuple[str, ...] = ()  # A site's set-up lines and container.
+
+    @classmethod
+    def unchecked(cls, python: str, prefix: list[str]) -> "Interpreter":
+        return cls(Path(python).expanduser(), managed=False, prefix=tuple(prefix))
 
     def command(self, module: str, *arguments: str) -> list[str]:
         # -I keeps the user's PYTHONPATH out of a locked environment. A site's own Python may depend on it.
-        return [str(self.python), *["-I"] * self.managed, "-u", str(PACKAGE / "boot.py"), module, *arguments]
+        python = [*self.prefix, str(self.python), *["-I"] * self.managed, "-u"]
+        return [*python, str(PACKAGE / "boot.py"), module, *arguments]
 
     def variables(self) -> dict[str, str]:
         """Libraries that MXNet's wheel needs and does not find: NVIDIA's, and any that the system lacks."""

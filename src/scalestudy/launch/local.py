@@ -1,125 +1,88 @@
-"""Starts a cell's processes on this machine, and leaves none behind."""
+"""Runs a cell on this machine."""
 
 import contextlib
 import os
+import platform
 import signal
-import socket
-import subprocess
-import sys
-import time
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from typing import IO, Any
 
 import psutil
 
 from scalestudy.cell import Cell
-from scalestudy.launch import shim
-from scalestudy.launch.environments import Interpreter
+from scalestudy.errors import StudyError
+from scalestudy.installation import cache_folder
+from scalestudy.launch import processes
+from scalestudy.launch.environments import Interpreter, interpreter_for
+from scalestudy.launch.job import Job
 from scalestudy.launch.machine import Machine
+from scalestudy.launch.processes import Children, Process, thread_variables
+from scalestudy.launch.shim import RANK, SERVER
+from scalestudy.locks import lock
 from scalestudy.store import live
 from scalestudy.store.attempts import Attempt
 
-LOOPBACK = "127.0.0.1"
+DRIVER_VARIABLE = "SCALESTUDY_DRIVER_PID"
 
 
-@dataclass(frozen=True)
-class Process:
-    command: list[str]
-    variables: dict[str, str]
-    cores: list[int]
+class LocalLauncher:
+    poll_seconds = 0.1
 
+    def __init__(self, cell: Cell, job: Job) -> None:
+        self._cell = cell
+        self._job = job
+        self._machine = Machine.detect(cell.device)
 
-def thread_variables(threads: int) -> dict[str, str]:
-    return dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+    def describe(self) -> dict[str, Any]:
+        self._machine.check(self._cell, self._job.oversubscribe, key=self._cell.name)
+        return {"unreliable": self._machine.shortfall(self._cell)}
 
+    def interpreter(self) -> Interpreter:
+        return interpreter_for(self._cell, self._job.python)
 
-def inherited_variables() -> dict[str, str]:
-    # With DMLC_ROLE left over in the user's shell, importing MXNet would start a server.
-    return {key: value for key, value in os.environ.items() if not key.startswith("DMLC_")}
+    def turn(self, timed: bool) -> IO[bytes]:
+        path = cache_folder() / "locks" / f"{platform.node()}.lock"
+        return lock(path, "another study's job, since a timed cell runs alone", shared=not timed)
 
+    def plan(self, worker: list[str], interpreter: Interpreter, port: int) -> dict[str, Process]:
+        cell, machine = self._cell, self._machine
+        shared = interpreter.variables() | processes.one_node_variables(cell)
+        planned = {}
+        if cell.sync == "ps":
+            shared |= processes.ps_variables(cell, processes.LOOPBACK, port)
+            # The servers get no cores beyond the cell's own, or `ps` would be timed on more hardware than `allreduce`.
+            cores = machine.cores_for(range(cell.devices), cell.cpus_per_device)
+            for name in [processes.SCHEDULER, *(f"{SERVER}-{node}" for node in range(len(cell.layout)))]:
+                variables = shared | thread_variables(cell.cpus_per_device) | {"DMLC_ROLE": name.partition("-")[0]}
+                planned[name] = Process(interpreter.command(processes.SERVER_MODULE), variables, cores)
+        for rank, devices in enumerate(cell.worker_devices):
+            cores = machine.cores_for(devices, cell.cpus_per_device)
+            numbers = ",".join(str(device % machine.gpus if machine.gpus else device) for device in devices)
+            variables = shared | thread_variables(len(cores)) | {"SCALESTUDY_DEVICES": numbers}
+            planned[f"{RANK}-{rank}"] = Process(worker, variables, cores)
+        return planned
 
-def plan_processes(cell: Cell, worker: list[str], interpreter: Interpreter, machine: Machine) -> dict[str, Process]:
-    shared = interpreter.variables()
-    # Left to itself, UCX listens on every interface. One machine needs only shared memory.
-    shared["UCX_TLS"] = "sm,self,cuda" if cell.device == "gpu" else "sm,self"
-    processes = {}
-    if cell.sync == "ps":
-        shared |= ps_variables(cell)
-        # The servers get no cores beyond the cell's own, or `ps` would be timed on more hardware than `allreduce`.
-        cores = machine.cores_for(range(cell.devices), cell.cpus_per_device)
-        command = interpreter.command("scalestudy.engines.mxnet.server")
-        roles = {"scheduler": "scheduler"} | {f"server-{node}": "server" for node in range(len(cell.layout))}
-        for name, role in roles.items():
-            variables = shared | thread_variables(cell.cpus_per_device) | {"DMLC_ROLE": role}
-            processes[name] = Process(command, variables, cores)
-    for rank, devices in enumerate(cell.worker_devices):
-        cores = machine.cores_for(devices, cell.cpus_per_device)
-        numbers = ",".join(str(device % machine.gpus if machine.gpus else device) for device in devices)
-        variables = shared | thread_variables(len(cores)) | {"SCALESTUDY_DEVICES": numbers}
-        processes[f"{shim.RANK}-{rank}"] = Process(worker, variables, cores)
-    return processes
+    def commands(self, names: list[str], through_shim: list[str], interpreter: Interpreter) -> list[list[str]]:
+        workers = len(self._cell.worker_devices)
+        commands = [[*through_shim, name] for name in names if workers == 1 or not name.startswith(RANK)]
+        if workers > 1:
+            # MPICH's usual mpiexec listens on every interface, whatever it is told. This one opens no port.
+            mpiexec = interpreter.program("mpiexec.gforker", "mpiexec")
+            commands.append([mpiexec, "-n", str(workers), *through_shim, RANK])
+        return commands
 
+    def check(self, attempt: Attempt | None) -> None:
+        """A job that outlived its driver would run beside the next driver's jobs, and bend their timings."""
+        if pid := os.environ.get(DRIVER_VARIABLE):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE:
+                    return
+            raise StudyError("the Snakemake that started it has ended")
 
-def ps_variables(cell: Cell) -> dict[str, str]:
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        port = probe.getsockname()[1]
-    return {
-        "DMLC_ROLE": "worker",
-        "DMLC_NUM_WORKER": str(len(cell.worker_devices)),
-        "DMLC_NUM_SERVER": str(len(cell.layout)),
-        "DMLC_PS_ROOT_URI": LOOPBACK,
-        "DMLC_PS_ROOT_PORT": str(port),
-        # Without it workers and servers listen on a public interface, and a server unpickles what it is sent.
-        "DMLC_NODE_HOST": LOOPBACK,
-    }
+    def ask_for_stacks(self, attempt: Attempt, ranks: list[str], children: Children) -> None:
+        for name in ranks:
+            if (state := live.read(attempt.live, name, "state")) and not live.read(attempt.live, name, "exit"):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(state["pid"], signal.SIGUSR2)
 
-
-@contextlib.contextmanager
-def started(
-    processes: dict[str, Process], interpreter: Interpreter, attempt: Attempt
-) -> Iterator[list[subprocess.Popen[bytes]]]:
-    """Yield the launcher's own children. When the block ends, in any way, they and all theirs are gone."""
-    attempt.live.mkdir()
-    for name, process in processes.items():
-        live.post(attempt.live, name, "plan", **asdict(process), log=str(attempt.log(name)))
-    through_shim = [sys.executable, "-P", "-m", shim.__name__, str(attempt.live)]
-    ranks = [name for name in processes if name.startswith(shim.RANK)]
-    commands = [[*through_shim, name] for name in processes if len(ranks) == 1 or name not in ranks]
-    if len(ranks) > 1:
-        # MPICH's usual mpiexec listens on every interface, whatever it is told. This one opens no port.
-        mpiexec = interpreter.program("mpiexec.gforker", "mpiexec")
-        commands.append([mpiexec, "-n", str(len(ranks)), *through_shim, shim.RANK])
-    children: list[subprocess.Popen[bytes]] = []
-    try:
-        with attempt.log("launcher").open("ab") as output:
-            for command in commands:
-                child = subprocess.Popen(
-                    command,
-                    env=inherited_variables(),
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=subprocess.STDOUT,
-                    start_new_session=True,
-                    preexec_fn=shim.dying_with(os.getpid()),
-                )
-                children.append(child)
-        yield children
-    finally:
-        _end_sessions({child.pid for child in children})
-        for child in children:
-            child.wait()
-
-
-def _end_sessions(sessions: set[int]) -> None:
-    """Kill by session, which also finds a process whose parent has died. Return when their memory is free again."""
-    deadline = time.monotonic() + 30
-    alive = True
-    while alive and time.monotonic() < deadline:
-        alive = False
-        for pid in psutil.pids():
-            with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
-                if os.getsid(pid) in sessions and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                    os.kill(pid, signal.SIGKILL)
-                    alive = True
-        time.sleep(0.01 * alive)
+    def go_on_later(self, attempt: Attempt) -> None:
+        raise StudyError("it stopped at a checkpoint; the next run goes on from there")

@@ -41,12 +41,12 @@ class Machine:
         if cell.device == "gpu" and not self.gpus:
             raise StudyError(
                 "hardware.device: gpu is asked for, but `nvidia-smi -L` and CUDA_VISIBLE_DEVICES give none on this "
-                "machine; run where there is one, or set `device: cpu`"
+                "machine; run where there is one, use `--profile slurm`, or set `device: cpu`"
             )
         if (shortfall := self.shortfall(cell)) and not oversubscribe:
             raise StudyError(
-                f"{key}: {shortfall}; ask for fewer, or set `hardware.oversubscribe: true` to run anyway with "
-                "timings marked unreliable"
+                f"{key}: {shortfall}; ask for fewer, use `--profile slurm`, or set `hardware.oversubscribe: true` to "
+                "run anyway with timings marked unreliable"
             )
 
     def cores_for(self, devices: range, cpus_per_device: int) -> list[int]:

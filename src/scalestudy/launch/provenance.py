@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shlex
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,10 +11,10 @@ from scalestudy import __version__
 from scalestudy.installation import WORKFLOW
 from scalestudy.store.attempts import StoredCell
 
-_TUNING_PREFIXES = ("MXNET_", "NCCL_", "MPIR_CVAR_", "DNNL_", "CUDA_VISIBLE_DEVICES")
+_TUNING_PREFIXES = ("MXNET_", "NCCL_", "UCX_", "MPIR_CVAR_", "DNNL_", "CUDA_VISIBLE_DEVICES")
 
 
-def describe(stored: StoredCell, worker: list[str], unreliable: str) -> dict[str, Any]:
+def describe(stored: StoredCell, on_slurm: bool) -> dict[str, Any]:
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "launcher_host": platform.node(),
@@ -23,10 +22,8 @@ def describe(stored: StoredCell, worker: list[str], unreliable: str) -> dict[str
         "scalestudy": __version__,
         "commit": _commit(WORKFLOW) if (WORKFLOW / ".git").exists() else "",
         "study_commit": _commit(Path.cwd()),
-        "command": stored.repeat_command,
-        "worker_command": shlex.join(worker),
+        "command": stored.repeat_command(on_slurm),
         "variables": {key: value for key, value in os.environ.items() if key.startswith(_TUNING_PREFIXES)},
-        "unreliable": unreliable,
     }
 
 

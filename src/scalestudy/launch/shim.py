@@ -11,11 +11,17 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from scalestudy.errors import StudyError
+from scalestudy.launch import pmi
+from scalestudy.launch.addresses import own_address, ucx_devices
 from scalestudy.store import live
 
-RANK = "rank"  # As a process name, it stands for the rank that MPI's launcher gives.
-_RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
+# As a process name, each of these gets the number that mpiexec or srun gives.
+RANK = "rank"
+SERVER = "server"
+_RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
 _PR_SET_PDEATHSIG = 1
 
 
@@ -31,30 +37,56 @@ def dying_with(parent: int) -> Callable[[], None]:
     return arrange
 
 
+def _node_variables(plan: dict[str, Any]) -> dict[str, str]:
+    """What can be known only on the node itself."""
+    if plan["node"] is None:
+        return {}
+    if (node := int(os.environ["SLURM_NODEID"])) != plan["node"]:
+        raise StudyError(f"SLURM put this process on node {node} of the job, not {plan['node']}; the layout is wrong")
+    variables = {"SCALESTUDY_NODE": os.environ["SLURMD_NODENAME"]}
+    if "PMI_FD" in os.environ:
+        variables["PMI_FD"] = str(pmi.relay(int(os.environ["PMI_FD"])).detach())
+    root, interface = plan["variables"].get("DMLC_PS_ROOT_URI"), plan["interface"]
+    if root or interface:
+        variables["DMLC_NODE_HOST"] = own_address(interface, root)
+    if interface:
+        variables["UCX_NET_DEVICES"] = ucx_devices(interface)
+    return variables
+
+
+def _ended(folder: Path, name: str, code: int) -> int:
+    live.post(folder, name, "exit", code=code, time=time.time())
+    return int(code != 0)
+
+
 def main(folder: Path, name: str) -> int:
     dying_with(os.getppid())()
-    if name == RANK:
-        name = f"{RANK}-{next(os.environ[key] for key in _RANK_VARIABLES if key in os.environ)}"
+    if name in (RANK, SERVER):
+        name = f"{name}-{next(os.environ[key] for key in _RANK_VARIABLES if key in os.environ)}"
     plan = live.read(folder, name, "plan")
-    os.sched_setaffinity(0, plan["cores"])
-    with Path(plan["log"]).open("ab") as output:
-        child = subprocess.Popen(
-            plan["command"],
-            env=os.environ | plan["variables"],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            close_fds=False,  # MPI talks to its launcher over an inherited socket.
-            preexec_fn=dying_with(os.getpid()),
-        )
+    if plan["cores"]:
+        os.sched_setaffinity(0, plan["cores"])
+    with Path(plan["log"]).open("a") as output:
+        try:
+            child = subprocess.Popen(
+                plan["command"],
+                env=os.environ | plan["variables"] | _node_variables(plan),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                close_fds=False,  # MPI talks to its launcher over an inherited socket.
+                preexec_fn=dying_with(os.getpid()),
+            )
+        except (StudyError, OSError) as error:
+            print(error, file=output, flush=True)
+            return _ended(folder, name, 1)
+    signal.signal(signal.SIGUSR2, lambda number, _: os.kill(child.pid, number))
     state = {"pid": child.pid, "stopped": False}
     while True:
         live.post(folder, name, "state", **state)
         _, status = os.waitpid(child.pid, os.WUNTRACED | os.WCONTINUED)
         if os.WIFEXITED(status) or os.WIFSIGNALED(status):
-            code = os.waitstatus_to_exitcode(status)
-            live.post(folder, name, "exit", code=code, time=time.time())
-            return int(code != 0)
+            return _ended(folder, name, os.waitstatus_to_exitcode(status))
         state["stopped"] = os.WIFSTOPPED(status)
 
 

@@ -1,24 +1,20 @@
 """Watches a cell's processes until they finish or one fails. A hang leaves no exit status, so progress counts too."""
 
-import contextlib
 import logging
-import os
 import signal
-import subprocess
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from scalestudy.launch.job import Job
+from scalestudy.launch.processes import Children, Launcher
 from scalestudy.launch.shim import RANK
 from scalestudy.store import live
 from scalestudy.store.attempts import Attempt
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.1
 PROGRESS_SECONDS = 10.0
 STOPPED_SECONDS = 10.0  # For a process that a signal has stopped, which will not go on by itself.
 STALL_STEPS = 10
@@ -47,10 +43,11 @@ def ending(code: int) -> str:
 
 @dataclass
 class Watch:
+    launcher: Launcher
     attempt: Attempt
     job: Job
     processes: list[str]
-    children: list[subprocess.Popen[bytes]]
+    children: Children
     label: str
     # For each thing watched, what was last seen and since when. Only this machine's clock is used.
     _seen: dict[tuple[str, str], tuple[Any, float]] = field(default_factory=dict)
@@ -59,24 +56,28 @@ class Watch:
     def _ranks(self) -> list[str]:
         return [name for name in self.processes if name.startswith(RANK)]
 
-    def until_finished(self, check_driver: Callable[[], None]) -> None:
+    def until_finished(self) -> bool:
+        """Return False if the workers stopped at a checkpoint."""
         start = shown = time.monotonic()
-        while not self._finished():
-            check_driver()
+        while not (finished := self._finished()):
+            self.launcher.check(self.attempt)
             self._check_stalls()
             if (now := time.monotonic()) - shown >= max(PROGRESS_SECONDS, min(60.0, (now - start) / 10)):
                 shown = now
                 log.info("%s: %s after %.0f s", self.label, self._position(self._ranks[0]), now - start)
-            time.sleep(POLL_SECONDS)
+            time.sleep(self.launcher.poll_seconds)
+        return bool(finished["whole"])
 
-    def _finished(self) -> bool:
-        # Children first: a shim posts its exit before it ends, so nothing can be missed between the two looks.
+    def _finished(self) -> dict[str, Any]:
+        # In this order: each is posted before the one above it happens, so nothing is missed between the looks.
         ended = [child for child in self.children if child.poll() is not None]
-        exits = {name: found for name in self.processes if (found := live.read(self.attempt.live, name, "exit"))}
-        # No worker leaves before all have said this. How they then wind down cannot harm the result.
-        if all(live.read(self.attempt.live, name, "finished") for name in self._ranks):
-            return True
-        if exits:
+        exits = {
+            path.stem: live.read(self.attempt.live, path.stem, "exit") for path in self.attempt.live.glob("[!.]*.exit")
+        }
+        # How the workers wind down after this cannot harm the result.
+        if finished := live.read(self.attempt.live, self._ranks[0], "finished"):
+            return finished
+        if exits := {name: found for name, found in exits.items() if found}:
             first = min(exits, key=lambda name: exits[name]["time"])
             code, output = exits[first]["code"], tail(self.attempt.log(first))
             last_line = f": {output.splitlines()[-1]}" if output and code > 0 else ""
@@ -85,8 +86,8 @@ class Watch:
             raise CellFailed(f"{first} {ending(code)}{last_line}", output)
         if ended:
             reason = f"a process that starts the workers {ending(ended[0].returncode)} before they had finished"
-            raise CellFailed(reason, tail(self.attempt.log("launcher")))
-        return False
+            raise CellFailed(reason, tail(self.attempt.log(live.LAUNCHER)))
+        return {}
 
     def _look(self, process: str, kind: str) -> tuple[dict[str, Any], float]:
         """What the process last posted, and for how long that has not changed."""
@@ -105,8 +106,8 @@ class Watch:
         beats = [self._look(name, "beat") for name in self._ranks]
         # Workers wait for each other, so the cell has stalled only when none of them moves.
         silent = min(seconds for _, seconds in beats)
-        if all(beat.get("step") for beat, _ in beats):
-            slowest = max(beat["slowest_step_seconds"] for beat, _ in beats)
+        if beats[0][0].get("step"):
+            slowest = max(beat.get("slowest_step_seconds", 0) for beat, _ in beats)
             key, limit = "stall_seconds", max(self.job.stall_seconds, STALL_STEPS * slowest, 2 * live.BEAT_SECONDS)
         else:
             key, limit = "startup_seconds", self.job.startup_seconds
@@ -119,12 +120,7 @@ class Watch:
 
     def _stacks(self) -> str:
         """Where each worker stands: the one that is not waiting for the others is the cause."""
-        for name in self._ranks:
-            if (pid := live.read(self.attempt.live, name, "state").get("pid")) and not live.read(
-                self.attempt.live, name, "exit"
-            ):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGUSR2)
+        self.launcher.ask_for_stacks(self.attempt, self._ranks, self.children)
         time.sleep(0.5)
         return "\n".join(
             f"{name}, {self._position(name)}:\n{tail(self.attempt.log(name), 15)}" for name in self._ranks[:8]

@@ -1,9 +1,10 @@
-"""All that the Snakefile asks: targets, inputs and priorities, and what to do at the start and after a failure."""
+"""All that the Snakefile asks: targets, inputs and resources, and what to do at the start and after a failure."""
 
 import os
+import re
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,19 @@ from snakemake.settings.enums import RerunTrigger
 from scalestudy.cell import NAME_PATTERN
 from scalestudy.data import packed
 from scalestudy.errors import StudyError
+from scalestudy.launch import slurm
 from scalestudy.launch.environments import Environment
-from scalestudy.launch.run import DRIVER_VARIABLE
+from scalestudy.launch.local import DRIVER_VARIABLE
 from scalestudy.locks import try_lock
+from scalestudy.plan import checks, executor, queue
+from scalestudy.plan.requests import BY_RULE
 from scalestudy.plan.state import DRIVER_LOCK, Plan
 from scalestudy.store import outputs
 from scalestudy.store.attempts import RESULTS
 from scalestudy.study.load import load_study
 
 ENVIRONMENT_MARKERS = RESULTS / ".environments"
+_RESOURCES = "nodes tasks cpus_per_task mem_mb runtime slurm_partition qos constraint slurm_extra"
 
 
 @contextmanager
@@ -41,19 +46,28 @@ class Driver:
 
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
+        # A driver inside a job would pass that job's sizes on. The plugin would drop them too, but SLURM_CONF as well.
+        if "SLURM_JOB_ID" in os.environ and not workflow.remote_exec:
+            slurm.drop_job_variables()
+        executor.install()
         with _shown_plainly():
             # Read here, not through `configfile:`, which would merge the default study into the user's.
             self.plan = Plan(load_study(workflow.overwrite_configfiles or (), workflow.config_settings.config))
             # Snakemake's own lock outlives `kill -9`. This one cannot.
             self._lock = try_lock(DRIVER_LOCK)
-            self._jobs = {name: self.plan.job(name) for name in self.plan.cells}
+            # The queue first: a job that ends between the two looks is then in one of them.
+            self.plan.queue = queue.active_jobs(settled=True)
             if self._lock and RESULTS.exists():  # A dry run in a new folder leaves no results/ behind.
                 self._derive_markers()
-        self.report_folder = self.plan.folder.as_posix()
+            self._left = set(self.plan.jobs_left)
+        self.report_files = [str(self.plan.folder / name) for name in outputs.FILES]
         self.study_json = self.plan.study.model_dump_json(exclude_unset=True)
-        self._left = {*self.plan.to_train, *self.plan.to_evaluate}
+        self.cores = workflow.resource_settings.cores or 1
         self._priorities = {name: len(self.plan.cells) - place for place, name in enumerate(self.plan.cells)}
         self.first_priority = len(self.plan.cells) + 1
+        markers = {"train": "done", "evaluate": "evaluated"}
+        adopted = [f"{name}/{markers[job.rule]}" for name, job in self.plan.queue.items() if job.rule in markers]
+        self.adopted_pattern = "|".join(map(re.escape, adopted)) or "(?!)"
 
     def _derive_markers(self) -> None:
         """Make the markers say what the attempts say, whatever a kill, a copy or a failed rerun left."""
@@ -81,44 +95,50 @@ class Driver:
             if self.plan.cells[name].cell.measure == "convergence"
         ]
 
-    @property
-    def report_files(self) -> list[str]:
-        return [f"{self.report_folder}/{name}" for name in outputs.FILES]
-
-    def report_inputs(self, wildcards: Any) -> list[str]:
-        return self.cell_markers + [str(self._outdated)] * self._outdated.exists()
-
-    def train_inputs(self, wildcards: Any) -> list[Any]:
-        """None once a cell is done: else packing a dataset again for one new cell would retrain all its old ones."""
-        name = wildcards.cell
-        return self._needs(name) if name in self._left and self.plan.stored[name].needs_training else []
-
-    def evaluate_inputs(self, wildcards: Any) -> list[Any]:
-        return self._needs(wildcards.cell) if wildcards.cell in self._left else []
+    def inputs(self, rule: str) -> Callable[[Any], list[Any]]:
+        if rule == "report":
+            return lambda wildcards: self.cell_markers + [str(self._outdated)] * self._outdated.exists()
+        if rule == "pack":
+            return lambda wildcards: [ancient(f"results/.datasets/{wildcards.dataset}.fetched")]
+        # None once a cell is done: else packing a dataset again for one new cell would retrain all its old ones.
+        return lambda wildcards: self._needs(wildcards.cell) if (rule, wildcards.cell) in self._left else []
 
     def _needs(self, name: str) -> list[Any]:
-        job = self._jobs[name]
+        job = self.plan.job(name)
         needs = [job.data_folder / file for file in packed.FILES] if job.data_folder else []
         if not job.python:
             needs.append(ENVIRONMENT_MARKERS / Environment.of(self.plan.cells[name].cell).name)
         return [ancient(str(path)) for path in needs]
+
+    def _cell_of(self, wildcards: Any) -> str:
+        """For a dataset, the first cell that uses it."""
+        name = wildcards.get("cell") or self.plan.datasets.get(wildcards.dataset)
+        if name not in self.plan.cells:
+            raise WorkflowError(f"{wildcards[0]} is not in this study; `scalestudy status` lists its cells")
+        return str(name)
+
+    def resources(self, rule: str) -> dict[str, Any]:
+        def resource(key: str) -> Callable[[Any], Any]:
+            site = self.plan.study.slurm
+            return lambda wildcards: self.plan.request(rule, self._cell_of(wildcards)).resources(site)[key]
+
+        return {key: resource(key) for key in _RESOURCES.split()}
 
     def priority(self, wildcards: Any) -> int:
         return self._priorities.get(wildcards.cell, 1)
 
     def evaluate_threads(self, wildcards: Any) -> int:
         """Evaluations share the cores, but take turns on the GPU."""
-        entry = self.plan.cells.get(wildcards.cell)
-        return entry.cell.cpus_per_device if entry and entry.cell.device == "cpu" else int(self._workflow.cores)
-
-    def job_file_for_dataset(self, wildcards: Any) -> str:
-        for name, job in self._jobs.items():
-            if job.data_folder and job.data_folder.name == wildcards.dataset:
-                return str(self.plan.stored[name].job)
-        raise WorkflowError(f"no cell of this study uses a dataset {wildcards.dataset}")
+        cell = self.plan.cells[self._cell_of(wildcards)].cell
+        return cell.cpus_per_device if cell.device == "cpu" else self.cores
 
     def start(self) -> None:
         """Runs before the first job, and never in a dry run."""
+        jobs = [
+            (job.rule.name, self._cell_of(job.wildcards))
+            for job in self._workflow.dag.needrun_jobs()
+            if job.rule.name in BY_RULE
+        ]
         with _shown_plainly():
             if not self._lock:
                 raise StudyError("another Snakemake is running in this folder; wait for it, or end it")
@@ -127,9 +147,23 @@ class Driver:
                     "these rerun triggers would retrain finished cells; restore profiles/default/config.yaml "
                     "(`scalestudy init` writes it), or pass `--rerun-triggers mtime`"
                 )
-            self.plan.check_machine()
+            checks.check_budget(self.plan, jobs)
+            if self._workflow.local_exec:
+                checks.check_machine(self.plan, jobs)
+                os.environ[DRIVER_VARIABLE] = str(os.getpid())
+            else:
+                self._start_on_slurm(jobs)
             self.plan.freeze()
-        os.environ[DRIVER_VARIABLE] = str(os.getpid())
+
+    def _start_on_slurm(self, jobs: list[tuple[str, str]]) -> None:
+        if self._workflow.executor_plugin.executor is not executor.Executor:
+            raise StudyError("cells run on this machine or on SLURM; use `--cores N` or `--profile slurm`")
+        checks.check_cluster(self.plan, jobs)
+        # A forced job has no inputs that would see to this, and compute nodes may have no internet.
+        for name in {name for rule, name in jobs if rule != "pack" and (rule, name) not in self._left}:
+            self.plan.job(name).install(self.plan.cells[name].cell)
+        RESULTS.mkdir(exist_ok=True)
+        queue.USES_SLURM.touch()
 
     def report_despite_failure(self) -> None:
         """Snakemake skips the report rule when one of its inputs has failed."""

@@ -6,13 +6,16 @@ from functools import cached_property
 from pathlib import Path
 
 from scalestudy import __version__
-from scalestudy.launch.environments import site_interpreter
-from scalestudy.launch.job import Job
-from scalestudy.launch.machine import Machine
+from scalestudy.data.packed import is_packed
+from scalestudy.files import write_json
+from scalestudy.launch.job import Job, Site, dataset_file
+from scalestudy.launch.slurm import QueuedJob
 from scalestudy.locks import is_held
+from scalestudy.plan.queue import active_jobs
+from scalestudy.plan.requests import BY_RULE, Request
 from scalestudy.store.attempts import RESULTS, StoredCell
 from scalestudy.study.matrix import Entry, expand
-from scalestudy.study.schema import Study
+from scalestudy.study.schema import Experiment, Study
 
 DRIVER_LOCK = Path(".snakemake/scalestudy.lock")
 
@@ -44,42 +47,69 @@ class Plan:
             if self.cells[name].cell.measure == "convergence" and (stored.needs_training or stored.needs_evaluation)
         ]
 
+    @cached_property
+    def datasets(self) -> dict[str, str]:
+        """For each folder of packed data, the first cell that uses it."""
+        firsts = {entry.dataset: name for name, entry in reversed(self.cells.items()) if entry.dataset}
+        return {folder.name: name for name in firsts.values() if (folder := self.job(name).data_folder)}
+
+    @cached_property
+    def jobs_left(self) -> list[tuple[str, str]]:
+        """The rule and the cell of each job that would be submitted. A dataset goes by its first cell."""
+        jobs = [("train", name) for name in self.to_train] + [("evaluate", name) for name in self.to_evaluate]
+        jobs = [(rule, name) for rule, name in jobs if name not in self.queue or self.queue[name].rule != rule]
+        folders = {folder for _, name in jobs if (folder := self.job(name).data_folder)}
+        return [("pack", self.datasets[folder.name]) for folder in sorted(folders) if not is_packed(folder)] + jobs
+
+    @cached_property
+    def queue(self) -> dict[str, QueuedJob]:
+        return active_jobs()
+
+    def _experiment(self, name: str) -> Experiment:
+        return self.study.experiments[self.cells[name].axes["experiment"]]
+
+    def request(self, rule: str, name: str) -> Request:
+        return BY_RULE[rule](self.study, self._experiment(name), self.cells[name].cell)
+
     def job(self, name: str) -> Job:
-        entry = self.cells[name]
-        experiment = self.study.experiments[entry.axes["experiment"]]
+        entry, experiment, request = self.cells[name], self._experiment(name), self.request("train", name)
         engine = next((settings for key, settings in self.study.engines.items() if key == entry.cell.engine), None)
+        site = self.study.slurm
         return Job(
             dataset=entry.dataset,
             python=engine.python if engine else None,
             oversubscribe=self.study.hardware.oversubscribe,
             stall_seconds=experiment.stall_seconds,
             startup_seconds=experiment.startup_seconds,
+            checkpoint_seconds=experiment.checkpoint_seconds,
+            time_limit_minutes=request.minutes,
+            continuations=experiment.continuations,
+            exclusive=request.exclusive,
+            site=Site(site.interface, site.mpi, site.setup, site.container),
         )
 
     def freeze(self) -> None:
-        """Write what each cell's jobs read. They never read the config, which may be edited while they wait."""
+        """Write what the jobs read. They never read the config, which may be edited while they wait."""
         for name, stored in self.stored.items():
             stored.write_spec(self.cells[name].cell)
-            self.job(name).write(stored.job)
+            if name not in self.queue:
+                self.job(name).write(stored.job)
+        for folder, name in self.datasets.items():
+            write_json(dataset_file(folder), vars(self.cells[name].dataset))
 
-    def check_machine(self) -> None:
-        """Refuse if a cell that is left cannot run here. Finished ones may come from a larger machine."""
-        machine = Machine.detect(self.study.hardware.device)
-        for name in self.to_train:
-            entry = self.cells[name]
-            machine.check(
-                entry.cell, self.study.hardware.oversubscribe, f"experiments.{entry.axes['experiment']}.devices"
-            )
-        for engine, settings in self.study.engines.items():
-            if settings.python and self.to_train:
-                site_interpreter(engine, settings.python)
+    def failure(self, name: str) -> str:
+        """An attempt that was cut short is no failure while its job waits to go on."""
+        return "" if name in self.queue and self.queue[name].rule == "train" else self.stored[name].failure
 
     def statuses(self, driver_running: bool | None = None) -> dict[str, str]:
         waiting = "pending" if (is_held(DRIVER_LOCK) if driver_running is None else driver_running) else "missing"
+        queue = self.queue
 
         def status(stored: StoredCell) -> str:
             if stored.result:
                 return str(stored.result.outcome["status"])
+            if job := queue.get(stored.name):
+                return "pending" if job.waiting else "running"
             return "running" if stored.running else "failed" if stored.failure else waiting
 
         return {name: status(stored) for name, stored in self.stored.items()}

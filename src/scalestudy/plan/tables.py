@@ -8,6 +8,7 @@ import pandas as pd
 from scalestudy.analysis.convergence import convergence_table, seconds_to_target
 from scalestudy.analysis.scaling import scaling_table
 from scalestudy.data.catalogue import SOURCES
+from scalestudy.plan.queue import USES_SLURM
 from scalestudy.plan.state import Plan
 from scalestudy.report.findings import Failure, Findings
 from scalestudy.store.tables import learning_curve, result_row
@@ -21,7 +22,7 @@ _ONLY_FOR_POINTS = ("series", "is_baseline", "parity_margin", "target", "target_
 def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
     axes = axis_columns(plan.study)
     statuses = plan.statuses(driver_running)
-    results = {name: result_row(stored) for name, stored in plan.stored.items()}
+    results = {name: result_row(stored, plan.failure(name)) for name, stored in plan.stored.items()}
     curves = {
         name: learning_curve(stored)
         for name, stored in plan.stored.items()
@@ -34,6 +35,7 @@ def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
         experiment = plan.study.experiments[entry.axes["experiment"]]
         rows.append(row | _judged(experiment, curves.get(name), statuses[name]) | results[name])
     runs = _table(rows)
+    on_slurm = USES_SLURM.exists()
     return Findings(
         name=plan.study.name,
         runs=runs,
@@ -42,9 +44,9 @@ def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
         convergence=convergence_table(runs[runs["measure"] == "convergence"], axes),
         curves=curves,
         failures=[
-            Failure(name, stored.failure, last.outcome.get("output", ""), str(last.folder), stored.repeat_command)
+            Failure(name, reason, last.outcome.get("output", ""), str(last.folder), stored.repeat_command(on_slurm))
             for name, stored in plan.stored.items()
-            if stored.failure
+            if (reason := plan.failure(name))
             for last in stored.attempts[-1:]
         ],
         versions=_versions(plan),

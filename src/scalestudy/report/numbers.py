@@ -1,5 +1,6 @@
 """How figures are written."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -32,6 +33,12 @@ def accuracy(value: Any) -> str:
 
 def points(value: Any) -> str:
     return ABSENT if pd.isna(value) else f"{100 * value:+.2f}"
+
+
+def layout(text: str) -> str:
+    """8+8+8+4 as 3 x 8 + 4."""
+    runs = [(len(list(same)), devices) for devices, same in itertools.groupby(text.split("+"))]
+    return " + ".join(f"{nodes} x {devices}" if nodes > 1 else devices for nodes, devices in runs) or ABSENT
 
 
 def counted(count: int, noun: str) -> str:

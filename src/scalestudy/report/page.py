@@ -30,6 +30,10 @@ def render(findings: Findings) -> str:
         cells=cells.to_dict("records"),
         unfinished=cells["status"].isin(["missing", "pending", "running"]).any(),
         unreliable=cells["unreliable"].any(),
+        fell_to_tcp=cells[
+            cells["rdma_available"] & cells["transport"].str.contains("tcp (", regex=False) & (cells["sync"] != "ps")
+        ]["cell"].nunique(),
+        shared_nodes=cells["exclusive"].eq(False).any(),
         device_models=sorted(set(cells["device_model"]) - {""}),
         hosts=sorted({host for hosts in cells["hosts"] for host in hosts.split()}),
     )

@@ -105,8 +105,8 @@ def terminal_summary(findings: Findings) -> str:
 
     return "\n".join(
         [
-            *section([f"{series}\n  {text}" for series, text in throughput(findings)]),
-            *section([f"{series}\n  {text}" for series, text in convergence(findings)]),
+            *section([f"{series} (throughput)\n  {text}" for series, text in throughput(findings)]),
+            *section([f"{series} (accuracy)\n  {text}" for series, text in convergence(findings)]),
             *section([f"FAILED {failure.cell}: {failure.reason}" for failure in findings.failures]),
             cell_counts(findings),
         ]

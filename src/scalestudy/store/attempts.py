@@ -16,7 +16,7 @@ from scalestudy.locks import is_held
 from scalestudy.store import live
 
 RESULTS = Path("results")
-FINISHED = ("done", "diverged", "out_of_memory")  # Results. The only other outcome is "failed".
+FINISHED = ("done", "diverged", "out_of_memory")  # Results. The others are "failed" and "interrupted".
 
 
 def _read_if_present(path: Path) -> dict[str, Any]:
@@ -52,6 +52,11 @@ class Attempt:
     def live(self) -> Path:
         return self.folder / "live"
 
+    @property
+    def checkpoint(self) -> Path:
+        """The cell's, since the next attempt goes on from it."""
+        return self.folder.parents[1] / "checkpoint.h5"
+
     def log(self, process: str) -> Path:
         return self.folder / f"{process}.log"
 
@@ -66,6 +71,15 @@ class Attempt:
     @cached_property
     def evaluation(self) -> dict[str, Any]:
         return _read_if_present(self.folder / "evaluation.json")
+
+    @property
+    def parts(self) -> list[dict[str, Any]]:
+        """For each attempt that trained some of its steps, the `first_step`, the `workers` and the `transport`."""
+        return [*self.outcome.get("resumed_from", []), self.outcome] if "workers" in self.outcome else []
+
+    @property
+    def job_id(self) -> str:
+        return str(self.provenance.get("slurm", {}).get("job_id", ""))
 
     def record(self, part: str, values: dict[str, Any]) -> None:
         """Write the `provenance`, the `outcome` or the `evaluation`."""
@@ -103,9 +117,8 @@ class StoredCell:
     def evaluated_marker(self) -> Path:
         return self.folder / "evaluated"
 
-    @property
-    def repeat_command(self) -> str:
-        return f"snakemake --cores all --force {self.done_marker}"
+    def repeat_command(self, on_slurm: bool) -> str:
+        return f"snakemake {'--profile slurm' if on_slurm else '--cores all'} --force {self.done_marker}"
 
     @cached_property
     def attempts(self) -> list[Attempt]:
@@ -148,14 +161,25 @@ class StoredCell:
         return f"running, {live.position(self.attempts[-1].live, 'rank-0')}" if self.running else ""
 
     @property
-    def note(self) -> str:
+    def contributing(self) -> list[Attempt]:
+        """The attempts that trained the result: its own, and those that it was resumed from."""
+        earlier = [part["attempt"] for part in self.result.outcome.get("resumed_from", [])] if self.result else []
+        return [one for one in self.attempts if one == self.result or one.folder.name in earlier]
+
+    @property
+    def unreliable(self) -> str:
+        return next((why for one in self.contributing if (why := one.provenance.get("unreliable"))), "")
+
+    def note(self, failure: str) -> str:
         """What a reader of the cell's figures should know."""
         if self.result is None:
-            return self.failure
+            return failure
+        resumed = ", ".join(str(part["first_step"]) for part in self.result.parts[1:])
         notes = [
             self.result.outcome.get("reason"),
-            (why := self.result.provenance.get("unreliable")) and f"timings are unreliable: {why}",
-            self.failure and f"a later attempt failed: {self.failure}",
+            self.unreliable and f"timings are unreliable: {self.unreliable}",
+            resumed and f"resumed at step {resumed}",
+            failure and f"a later attempt failed: {failure}",
         ]
         return "; ".join(filter(None, notes))
 

@@ -1,16 +1,19 @@
 """What the processes of a running attempt tell their launcher, through small files that any node can write."""
 
+import contextlib
 import json
+import threading
 import time
 from pathlib import Path
 from typing import Any
 
-BEAT_SECONDS = 1.0
+LAUNCHER = "launcher"
+BEAT_SECONDS = 1.0  # The first worker's. The others post a tenth as often, to spare a shared file system.
 OUT_OF_MEMORY_EXIT = 86  # The exit status of a worker whose GPU was full.
 
 
 def post(folder: Path, process: str, kind: str, **values: Any) -> None:
-    # Not `files.replacing`: its fsync would stall a timed step.
+    # Not `files.replacing`: these files need no fsync.
     scratch = folder / f".{process}.{kind}"
     scratch.write_text(json.dumps(values))
     scratch.replace(folder / f"{process}.{kind}")
@@ -19,35 +22,35 @@ def post(folder: Path, process: str, kind: str, **values: Any) -> None:
 def read(folder: Path, process: str, kind: str) -> dict[str, Any]:
     try:
         values: dict[str, Any] = json.loads((folder / f"{process}.{kind}").read_text())
-    except FileNotFoundError:
+    except OSError:  # Not there yet; or, on NFS, replaced by another node in the middle of the read.
         return {}
     return values
 
 
 def position(folder: Path, process: str) -> str:
     beat = read(folder, process, "beat")
-    return f"at step {beat['step']} of {beat['steps']}" if beat else "at start-up"
+    return f"at step {beat['step']} of {beat['steps']}" if beat.get("step") else "at start-up"
 
 
 class Heartbeat:
-    """Posted by the training thread itself, so that it stops when training does."""
+    """The training thread counts, so the beat stops when training does. Another thread posts, off the step's clock."""
 
-    def __init__(self, folder: Path, process: str, steps: int) -> None:
-        self._folder = folder
-        self._process = process
-        self._steps = steps
-        self._step = 0
-        self._slowest = 0.0
-        self._posted = 0.0
+    def __init__(self, steps: int) -> None:
+        self._values: dict[str, float] = {"step": 0, "steps": steps, "slowest_step_seconds": 0.0, "beats": 0}
 
     def stepped(self, step: int, seconds: float) -> None:
-        self._step = step
-        self._slowest = max(self._slowest, seconds)
-        self.beat(force=step == 1)
+        self._values.update(step=step, slowest_step_seconds=max(self._values["slowest_step_seconds"], seconds))
 
-    def beat(self, force: bool = False) -> None:
-        now = time.monotonic()
-        if force or now - self._posted >= BEAT_SECONDS:
-            self._posted = now
-            values = {"step": self._step, "steps": self._steps, "slowest_step_seconds": self._slowest, "clock": now}
-            post(self._folder, self._process, "beat", **values)
+    def beat(self) -> None:
+        self._values["beats"] += 1
+
+    def start_posting(self, folder: Path, rank: int) -> None:
+        def post_changes() -> None:
+            posted = None
+            while True:
+                if (values := dict(self._values)) != posted:
+                    with contextlib.suppress(OSError):
+                        post(folder, f"rank-{rank}", "beat", **(posted := values))
+                time.sleep(BEAT_SECONDS * (10 if rank else 1))
+
+        threading.Thread(target=post_changes, daemon=True).start()

@@ -1,5 +1,6 @@
 """Stored attempts, read back as table rows."""
 
+from collections import Counter
 from typing import Any
 
 import pandas as pd
@@ -12,11 +13,13 @@ _FROM_EVALUATION = ("test_accuracy", "test_top5_accuracy", "test_loss", "test_im
 _CLOCKS = ("startup_seconds", "train_seconds", "validation_seconds")
 
 
-def result_row(stored: StoredCell) -> dict[str, Any]:
+def result_row(stored: StoredCell, failure: str) -> dict[str, Any]:
     """The figures of the cell's result. All are None where there is none."""
     result = stored.result
     outcome, evaluation, provenance = (result.outcome, result.evaluation, result.provenance) if result else ({}, {}, {})
-    workers = outcome.get("workers", [])
+    parts = result.parts if result else []
+    workers = [worker for part in parts for worker in part["workers"]]
+    layout = Counter(worker["node"] for worker in outcome.get("workers", []) for _ in worker["devices"])
     return {
         **{key: outcome.get(key) for key in _FROM_OUTCOME},
         **{key: evaluation.get(key) for key in _FROM_EVALUATION},
@@ -27,9 +30,14 @@ def result_row(stored: StoredCell) -> dict[str, Any]:
         },
         "device_model": " + ".join(sorted({worker["device_model"] for worker in workers})),
         "hosts": " ".join(dict.fromkeys(worker["host"] for worker in workers)),
-        "unreliable": bool(provenance.get("unreliable")),
+        "layout": "+".join(map(str, layout.values())),
+        "transport": " + ".join(sorted({part["transport"] for part in parts})),
+        "rdma_available": any(worker["rdma_devices"] for worker in workers),
+        "job_id": result.job_id if result else "",
+        "exclusive": provenance.get("slurm", {}).get("exclusive"),
+        "unreliable": bool(stored.unreliable),
         "attempt": result.number if result else None,
-        "note": stored.note,
+        "note": stored.note(failure),
     }
 
 

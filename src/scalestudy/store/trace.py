@@ -1,7 +1,7 @@
 """The HDF5 file in which an attempt keeps every step and its learning curve."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +27,15 @@ class StepLog:
         return cls(*(np.full(steps, np.nan) for _ in fields(cls)))
 
     def first(self, steps: int) -> "StepLog":
-        return StepLog(*(getattr(self, field.name)[:steps] for field in fields(self)))
+        return StepLog(*(values[:steps] for values in vars(self).values()))
+
+    def widened(self, steps: int) -> "StepLog":
+        return StepLog(*(np.append(values, np.full(steps - len(values), np.nan)) for values in vars(self).values()))
+
+    @staticmethod
+    def stacked(logs: list["StepLog"]) -> dict[str, Any]:
+        """Each figure, by worker and step."""
+        return {name: np.stack([vars(log)[name] for log in logs]) for name in vars(logs[0])}
 
 
 class CurvePoint(NamedTuple):
@@ -40,28 +48,44 @@ class CurvePoint(NamedTuple):
     val_accuracy: float
 
 
-def write_trace(
-    path: Path,
-    logs: list[StepLog],
-    lr: list[float],
-    untimed_steps: int,
-    curve: list[CurvePoint],
-    result: dict[str, Any],
-) -> None:
-    with replacing(path) as scratch, _open(scratch, "w") as file:
+@dataclass
+class Progress:
+    """What a run has measured so far. The clocks follow the slowest worker, so every worker holds the same."""
+
+    steps: int = 0
+    train_seconds: float = 0.0
+    timed_seconds: float = 0.0
+    validation_seconds: float = 0.0
+    diverged: bool = False
+    untimed: list[int] = field(default_factory=list)  # The steps that warmed up, at the start and after each resume.
+    curve: list[CurvePoint] = field(default_factory=list)
+
+    @property
+    def timed(self) -> NDArray[np.bool_]:
+        return ~np.isin(np.arange(self.steps), self.untimed)
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Progress":
+        values = json.loads(text)
+        return cls(**values | {"curve": [CurvePoint(*point) for point in values["curve"]]})
+
+
+def write_trace(path: Path, progress: Progress, logs: list[StepLog], lr: list[float], result: dict[str, Any]) -> None:
+    with replacing(path) as scratch, open_hdf5(scratch, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["result"] = json.dumps(result)
-        for field in fields(StepLog):
-            file[f"steps/{field.name}"] = np.stack([getattr(log, field.name) for log in logs])
-        file["steps/lr"] = lr
-        file["steps/timed"] = np.arange(len(lr)) >= untimed_steps
+        for name, values in (StepLog.stacked(logs) | {"lr": lr, "timed": progress.timed}).items():
+            file[f"steps/{name}"] = values
         for name in CurvePoint._fields:
-            file[f"curve/{name}"] = [getattr(point, name) for point in curve]
+            file[f"curve/{name}"] = [getattr(point, name) for point in progress.curve]
 
 
 def open_trace(path: Path) -> Any:
     try:
-        file = _open(path, "r")
+        file = open_hdf5(path, "r")
     except OSError as error:
         raise StudyError(f"{path} is missing or damaged ({error}); restore it, or move its folder away") from error
     check_version(path, int(file.attrs["format_version"]))
@@ -74,6 +98,6 @@ def read_result(path: Path) -> dict[str, Any]:
     return result
 
 
-def _open(path: Path, mode: str) -> Any:
+def open_hdf5(path: Path, mode: str) -> Any:
     # No file is ever read and written at once, and HDF5's own locks fail on some cluster file systems.
     return h5py.File(path, mode, locking=False)

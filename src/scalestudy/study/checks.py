@@ -10,7 +10,15 @@ from scalestudy.study.schema import EVERY_MODEL, Dataset, Experiment, Study
 
 _ONLY_FOR = {
     "throughput": ("steps",),
-    "convergence": ("epochs", "schedule", "warmup_epochs", "target", "parity_margin"),
+    "convergence": (
+        "epochs",
+        "schedule",
+        "warmup_epochs",
+        "target",
+        "parity_margin",
+        "checkpoint_seconds",
+        "continuations",
+    ),
 }
 
 

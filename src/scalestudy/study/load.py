@@ -12,9 +12,10 @@ from scalestudy.errors import StudyError
 from scalestudy.study.checks import problems
 from scalestudy.study.matrix import check_size
 from scalestudy.study.messages import describe
-from scalestudy.study.schema import Study
+from scalestudy.study.schema import Slurm, Study
 
 DEFAULT_CONFIG = Path("config/config.yaml")
+SITE_FILE = Path("slurm/site.yaml")
 
 
 class _Loader(yaml.SafeLoader):
@@ -44,10 +45,26 @@ for _tag in ("int", "float", "timestamp"):
 
 def load_study(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Study:
     """The study in `files`, later ones laid over earlier ones. They replace the default study, whole."""
-    values: dict[str, Any] = {}
+    values = _site()
     for path in files or [DEFAULT_CONFIG]:
-        values = _merged(values, _read(path))
+        if not isinstance(own := _read(path), dict):
+            raise StudyError(f"{path} holds no study; it needs the keys `name` and `experiments`")
+        values = _merged(values, own)
     return validate(_merged(values, overrides or {}))
+
+
+def _site() -> dict[str, Any]:
+    """The site's settings lie under every study in the folder, as its `slurm` section."""
+    values = _read(SITE_FILE) if SITE_FILE.exists() else None
+    if values is None:
+        return {}
+    try:
+        Slurm.model_validate(values)
+    except ValidationError as error:
+        details = [detail | {"loc": ("slurm", *detail["loc"])} for detail in error.errors()]
+        lines = (describe(detail).removeprefix("slurm").lstrip(".: ") for detail in details)
+        raise _refusal([f"{SITE_FILE}: {line}" for line in lines]) from None
+    return {"slurm": values}
 
 
 def validate(values: Mapping[str, Any]) -> Study:
@@ -67,9 +84,9 @@ def _refusal(lines: list[str]) -> StudyError:
     return StudyError("\n".join(lines[:20] + more))
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> Any:
     try:
-        values = yaml.load(path.read_bytes(), _Loader)
+        return yaml.load(path.read_bytes(), _Loader)
     except FileNotFoundError:
         raise StudyError(
             f"{path} does not exist; run this in a study folder, or make one with `scalestudy init DIR`"
@@ -84,9 +101,6 @@ def _read(path: Path) -> dict[str, Any]:
         raise StudyError(f"{path}{line}: {problem}") from None
     except yaml.YAMLError as error:
         raise StudyError(f"{path} is not UTF-8 text; save it as UTF-8 ({str(error).splitlines()[0]})") from None
-    if not isinstance(values, dict):
-        raise StudyError(f"{path} holds no study; it needs the keys `name` and `experiments`")
-    return values
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -144,6 +144,8 @@ def _shared_fields(study: Study, experiment: Experiment, series: dict[str, Any])
         "hardware_label": series["hardware"],
         "device": study.hardware.device,
         "cpus_per_device": study.hardware.cpus_per_device or DEFAULT_CPUS[study.hardware.device],
+        "gpu_type": (study.slurm.gpu_type or "") if study.hardware.device == "gpu" else "",
+        "constraint": study.slurm.constraint or "",
         "untimed_steps": experiment.untimed_steps,
         **{key: series[key] for key in ("engine", "model", "momentum", "weight_decay")},
         **({key: series[key] for key in budget} if experiment.epochs else {"steps": experiment.steps}),

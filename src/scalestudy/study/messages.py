@@ -68,6 +68,7 @@ def _problem(error: ErrorDetails, path: list[str]) -> str:
 def _unknown_key(path: list[str]) -> str:
     sections: dict[str, type[BaseModel]] = {
         "hardware": schema.Hardware,
+        "slurm": schema.Slurm,
         "engines": schema.Engine,
         "datasets": schema.Dataset,
         "experiments": schema.Experiment,
@@ -75,5 +76,7 @@ def _unknown_key(path: list[str]) -> str:
     section = schema.Study if len(path) == 1 else schema.Target if len(path) == 4 else sections[path[0]]
     for home, other in sections.items():
         if path[-1] in other.model_fields:
-            return f"unknown key here; it belongs under `{home}`" + ("" if home == "hardware" else ", in an entry")
+            return f"unknown key here; it belongs under `{home}`" + (
+                "" if home in ("hardware", "slurm") else ", in an entry"
+            )
     return unknown("key", path[-1], section.model_fields)

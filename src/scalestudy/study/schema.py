@@ -1,6 +1,7 @@
 """The keys of a study's config, with their defaults. config/README.md says how to choose their values."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from typing import Annotated, Any, Literal, TypeVar
@@ -9,6 +10,15 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 EVERY_MODEL = "*"
 RESERVED_NAMES = ("cells", "data", "logs")  # The other folders under results/.
+
+_OWN_FLAGS = {
+    "account partition qos constraint exclusive": "use the key of that name",
+    "time": "use an experiment's time_limit_minutes",
+    "mem mem-per-cpu mem-per-gpu": "use an experiment's memory_gb",
+    "nodes ntasks ntasks-per-node ntasks-per-gpu cpus-per-task cpus-per-gpu": "use `devices` and `hardware`",
+    "gres gpus gpus-per-node gpus-per-task": "use `devices` and `gpu_type`",
+    "job-name comment output error export chdir parsable clusters array no-requeue wrap": "remove it",
+}
 
 T = TypeVar("T")
 
@@ -46,6 +56,27 @@ def _folder_name(name: str) -> str:
     return name
 
 
+def _word(text: str) -> str:
+    if text.split() != [text]:
+        raise ValueError(f'"{text}" must be one word, without spaces')
+    return text
+
+
+def _shell_words(text: str) -> str:
+    shlex.split(text)  # Raises if a quotation mark is not closed.
+    return text
+
+
+def _sbatch_flags(text: str) -> str:
+    for word in shlex.split(text):
+        if not word.startswith("--"):
+            raise ValueError(f'"{word}" is not a long flag; write each as --name or --name=value')
+        name = word[2:].partition("=")[0]
+        if mend := next((mend for flags, mend in _OWN_FLAGS.items() if name in flags.split()), None):
+            raise ValueError(f"--{name} is set by scalestudy; {mend}")
+    return text
+
+
 Whole = Annotated[int, BeforeValidator(_no_boolean)]
 Real = Annotated[float, BeforeValidator(_no_boolean), Field(allow_inf_nan=False)]
 Count = Annotated[Whole, Field(ge=1, le=10**9)]
@@ -55,6 +86,7 @@ Positive = Annotated[Real, Field(gt=0)]
 NotNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(gt=0, lt=1)]
 Text = Annotated[str, Field(min_length=1)]
+Word = Annotated[str, AfterValidator(_word)]
 # An axis takes one value or a list; some also take one of these for each model.
 Axis = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
 AxisByModel = Annotated[dict[str, Axis[T]], BeforeValidator(_by_model)]
@@ -75,6 +107,24 @@ class Hardware(Section):
 class Engine(Section):
     python: Text | None = None  # A site's own interpreter, in place of the locked environment.
     version: Text | None = None  # The framework's version in that interpreter, if not the locked one.
+
+
+class Slurm(Section):
+    """A site's settings. Only `gpu_type` and `constraint` choose hardware, so only they are in a cell's name."""
+
+    account: Word | None = None
+    partition: Word | None = None
+    qos: Word | None = None
+    constraint: Word | None = None
+    gpu_type: Word | None = None
+    exclusive: bool | None = None  # Unset: throughput cells take whole nodes, and others share.
+    interface: Word | None = None  # Unset: MPI chooses, and a parameter server takes the route between the nodes.
+    mpi: Word = "pmi2"  # srun's --mpi.
+    sbatch_flags: Annotated[list[Annotated[Text, AfterValidator(_sbatch_flags)]], BeforeValidator(_listed)] = Field(
+        default=[]
+    )
+    setup: Annotated[list[Text], BeforeValidator(_listed)] = Field(default=[])  # Shell lines, run before each worker.
+    container: Annotated[Text, AfterValidator(_shell_words)] | None = None  # Put before each worker's command.
 
 
 class Dataset(Section):
@@ -126,11 +176,18 @@ class Experiment(Section):
     seed: Seed = 0
     stall_seconds: Positive = 60  # A worker silent for this long, and for ten of its slowest steps, has stalled.
     startup_seconds: Positive = 600  # The same limit until its first step has ended.
+    checkpoint_seconds: Positive = 300
+
+    time_limit_minutes: Count | None = None  # Of each SLURM job. `plan.requests` has the defaults.
+    memory_gb: Positive | None = None  # For each node.
+    continuations: Annotated[Whole, Field(ge=0, le=1000)] = 2  # How often a cell may go on after its time limit.
 
 
 class Study(Section):
     name: Annotated[str, AfterValidator(_folder_name)]
     hardware: Hardware = Hardware()
+    slurm: Slurm = Slurm()
+    max_device_hours: Positive | None = None
     engines: dict[Literal["mxnet"], Engine] = Field(default={})
     datasets: dict[str, Dataset] = Field(default={})
     experiments: Annotated[dict[Text, Experiment], Field(min_length=1)]

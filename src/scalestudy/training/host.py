@@ -16,4 +16,11 @@ def describe_host() -> dict[str, Any]:
         for key in ("model name", "cpu family", "model", "CPU part")
     )
     cpu = f"{name or platform.machine()} ({part or f'family {family}, model {model}'})"
-    return {"host": platform.node(), "cpu_model": cpu, "device_model": cpu, "cores": sorted(os.sched_getaffinity(0))}
+    return {
+        "host": platform.node(),
+        "node": os.environ.get("SCALESTUDY_NODE") or platform.node(),
+        "cpu_model": cpu,
+        "device_model": cpu,
+        "cores": sorted(os.sched_getaffinity(0)),
+        "visible_gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
+    }

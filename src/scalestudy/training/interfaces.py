@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.data.batches import Batch
+from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.schedule import Schedule
 
 T = TypeVar("T")
-Arrays = dict[str, NDArray[np.float32]]
 
 
 class World(Protocol):
@@ -42,6 +42,9 @@ class Replica(Protocol):
 
     def place(self, batch: Batch) -> Any:
         """The batch on the devices, in the form that the engine's syncs take."""
+
+    def seed_step(self, step: int) -> None:
+        """Make the step's random numbers those that it would have had in a run that was never resumed."""
 
     def drain(self) -> None:
         """Wait until the devices have done all that is queued."""
@@ -75,6 +78,9 @@ class Sync(Protocol):
 
     def step(self, batch: Any, lr: float) -> Step: ...
 
+    def state(self) -> Arrays:
+        """What it needs to go on after a resume, such as the momentum. Asked of the first worker alone."""
+
 
 class Engine(Protocol):
     """A framework, opened for one worker of one cell."""
@@ -85,8 +91,8 @@ class Engine(Protocol):
     def open_replica(self, device: str, numbers: list[int]) -> Replica:
         """The model, on the devices of this node that have those numbers."""
 
-    def open_sync(self, schedule: Schedule) -> Sync:
-        """The cell's sync, for the replica that was opened."""
+    def open_sync(self, schedule: Schedule, first_step: int, state: Arrays) -> Sync:
+        """The cell's sync, for the replica that was opened. `state` is empty at step 0."""
 
     def is_out_of_memory(self, error: BaseException) -> bool: ...
 

@@ -2,31 +2,19 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from scalestudy.data.packed import Split
 from scalestudy.errors import StudyError
 from scalestudy.store.live import Heartbeat
-from scalestudy.store.trace import CurvePoint, StepLog
+from scalestudy.store.trace import CurvePoint, Progress, StepLog
+from scalestudy.training.checkpoints import Checkpoints
 from scalestudy.training.feed import Feed
 from scalestudy.training.interfaces import Replica, Sync, World
 from scalestudy.training.schedule import Schedule
 from scalestudy.training.scoring import figures, score
-
-
-@dataclass
-class Progress:
-    """What a run has measured so far. The clocks follow the slowest worker, so every worker holds the same."""
-
-    steps: int = 0
-    train_seconds: float = 0.0
-    timed_steps: int = 0
-    timed_seconds: float = 0.0
-    validation_seconds: float = 0.0
-    diverged: bool = False
-    curve: list[CurvePoint] = field(default_factory=list)
 
 
 @dataclass
@@ -38,29 +26,42 @@ class Loop:
     feed: Feed
     validation: Split | None
     heartbeat: Heartbeat
+    checkpoints: Checkpoints | None = None
 
-    def run(self) -> tuple[Progress, StepLog]:
-        progress = Progress()
-        log = StepLog.empty(self.schedule.steps)
-        validations = self.schedule.validations
-        for stretch in self.schedule.stretches:
-            self.world.gather(None)
-            reports = self.world.gather((self._train(stretch, log), bool(np.isfinite(log.loss[stretch]).all())))
-            seconds = max(seconds for seconds, _ in reports)
-            progress.steps = stretch.stop
-            progress.train_seconds += seconds
-            if stretch.start >= self.schedule.untimed_steps:
-                progress.timed_steps += len(stretch)
+    def run(self, progress: Progress, log: StepLog) -> bool:
+        """Train on from `progress`, adding to it and to `log`. Return False if it was stopped before its end."""
+        first, last = progress.steps, self.schedule.steps
+        warm, validations = self.schedule.warm_from(first), self.schedule.validations
+        longest = last
+        while progress.steps < last:
+            start = progress.steps
+            stretch = range(start, min(stop for stop in (warm, last, start + longest, *validations) if stop > start))
+            seconds = self._run_stretch(stretch, progress, log)
+            if start < warm:
+                progress.untimed += stretch
+            else:
                 progress.timed_seconds += seconds
-            # Every worker decides from the same reports: one that stopped alone would hang the others.
-            progress.diverged = not all(finite for _, finite in reports)
             if stretch.stop in validations and not progress.diverged:
                 self._validate(progress, log)
             if progress.diverged:
                 break
-            if stretch.start == 0:
+            if start == first:
                 self._check_agreement()
-        return progress, log.first(progress.steps)
+            if self.checkpoints and progress.steps < last:
+                if self.checkpoints.at_pause(progress, log):
+                    return False
+                longest = math.ceil(self.checkpoints.pause_seconds * len(stretch) / seconds)
+        return True
+
+    def _run_stretch(self, stretch: range, progress: Progress, log: StepLog) -> float:
+        """Return the slowest worker's time. All decide from the same reports: one that stopped alone would hang."""
+        self.world.gather(None)
+        reports = self.world.gather((self._train(stretch, log), bool(np.isfinite(log.loss[stretch]).all())))
+        seconds = max(seconds for seconds, _ in reports)
+        progress.steps = stretch.stop
+        progress.train_seconds += seconds
+        progress.diverged = not all(finite for _, finite in reports)
+        return seconds
 
     def _train(self, stretch: range, log: StepLog) -> float:
         """Run the steps, from drained devices to drained devices, and return the wall time."""
@@ -68,6 +69,7 @@ class Loop:
         for step in stretch:
             batch = self.feed(step)
             log.input_seconds[step] = time.perf_counter() - last
+            self.replica.seed_step(step)
             read_loss, log.sync_seconds[step] = self.sync.step(batch, self.schedule.lr(step))
             # Without a wait the clock would measure queueing. With a full drain the device would idle while the
             # next step is queued. Waiting for the loss leaves it the backward pass to get on with.

@@ -20,9 +20,9 @@ class Schedule:
             return self.cell.untimed_steps + self.cell.steps
         return self._steps_for(self.cell.epochs)
 
-    @property
-    def untimed_steps(self) -> int:
-        return min(self.cell.untimed_steps, self.steps - 1)
+    def warm_from(self, first_step: int) -> int:
+        """The first timed step of a process that starts at `first_step`. The last step is always timed."""
+        return min(first_step + self.cell.untimed_steps, self.steps - 1)
 
     @property
     def validations(self) -> set[int]:
@@ -30,12 +30,6 @@ class Schedule:
         if self.cell.measure == "throughput":
             return set()
         return {self._steps_for(epoch) for epoch in range(1, int(self.cell.epochs) + 1)} | {self.steps}
-
-    @property
-    def stretches(self) -> list[range]:
-        """The runs of steps between which the devices are drained."""
-        stops = sorted({self.untimed_steps, self.steps, *self.validations} - {0})
-        return [range(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]
 
     def lr(self, step: int) -> float:
         """The rate of a step, counted from 0. It follows the samples seen, so every batch size has the same curve."""
@@ -54,6 +48,7 @@ class RateByUpdate:
     """A schedule for an optimiser in another process, which counts its updates from 1."""
 
     schedule: Schedule
+    first_step: int
 
     def __call__(self, update: int) -> float:
-        return self.schedule.lr(update - 1)
+        return self.schedule.lr(self.first_step + update - 1)

@@ -4,6 +4,7 @@ import math
 import platform
 import resource
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,42 +15,81 @@ from scalestudy.data.packed import Split
 from scalestudy.errors import StudyError
 from scalestudy.files import replacing
 from scalestudy.store.attempts import Attempt
+from scalestudy.store.checkpoint import Checkpoint
 from scalestudy.store.live import Heartbeat
-from scalestudy.store.trace import StepLog, write_trace
+from scalestudy.store.trace import Progress, StepLog, write_trace
+from scalestudy.training.checkpoints import Checkpoints
 from scalestudy.training.feed import open_feed
 from scalestudy.training.host import describe_host
-from scalestudy.training.interfaces import Engine, Replica
-from scalestudy.training.loop import Loop, Progress
+from scalestudy.training.interfaces import Engine, Replica, Sync
+from scalestudy.training.loop import Loop
+from scalestudy.training.network import describe_traffic, transport
 from scalestudy.training.schedule import Schedule
 from scalestudy.training.scoring import figures, score
 
 
-def train(cell: Cell, engine: Engine, numbers: list[int], data: Path | None, attempt: Attempt, started: float) -> None:
-    """Write the attempt's trace and, for a convergence cell, its weights. `started` is on the monotonic clock."""
-    world = engine.world
-    split = None if cell.dataset_digest == SYNTHETIC else _open_split(cell, data, "train")
+@dataclass(frozen=True)
+class Task:
+    """What a worker is told beside its cell."""
+
+    attempt: Attempt
+    data: Path | None
+    numbers: list[int]  # Which of its node's devices it drives.
+    checkpoint_seconds: float
+    started: float  # On the monotonic clock.
+
+
+def train(cell: Cell, engine: Engine, task: Task) -> bool:
+    """Write the attempt's trace, and a convergence cell's weights. Return False if it stopped at a checkpoint."""
+    world, attempt = engine.world, task.attempt
+    split = None if cell.dataset_digest == SYNTHETIC else _open_split(cell, task.data, "train")
     schedule = Schedule(cell, len(split) if split else 0)
-    validation = _open_split(cell, data, "val") if schedule.validations else None
-    replica = engine.open_replica(cell.device, numbers)
-    sync = engine.open_sync(schedule)
+    validation = _open_split(cell, task.data, "val") if schedule.validations else None
+    replica = engine.open_replica(cell.device, task.numbers)
+    sync, progress, log, earlier = _restore(engine, replica, schedule, attempt)
+    first_step = progress.steps
     feed = open_feed(cell, world.rank, split, replica)
-    heartbeat = Heartbeat(attempt.live, f"rank-{world.rank}", schedule.steps)
+    heartbeat = Heartbeat(schedule.steps)
+    heartbeat.start_posting(attempt.live, world.rank)
     replica.drain()
     world.gather(None)
-    startup_seconds = time.monotonic() - started
+    startup_seconds = time.monotonic() - task.started
 
-    progress, log = Loop(schedule, world, replica, sync, feed, validation, heartbeat).run()
+    def parts() -> list[dict[str, Any]]:
+        workers = world.gather(_describe_worker(engine, replica, task.numbers))
+        gradient_bytes = 4 * workers[0]["parameters"] * (progress.steps - first_step)
+        part = {"attempt": attempt.folder.name, "first_step": first_step, "startup_seconds": startup_seconds}
+        return [*earlier, part | {"workers": workers, "transport": transport(workers, gradient_bytes)}]
 
-    logs = world.gather(log)
-    workers = world.gather(_describe_worker(engine, replica))
+    checkpoints = Checkpoints(attempt, task.checkpoint_seconds, world, replica, sync, parts) if validation else None
+    if not Loop(schedule, world, replica, sync, feed, validation, heartbeat, checkpoints).run(progress, log):
+        return False
+
+    logs = world.gather(log.first(progress.steps))
+    *earlier, last = parts()
     if world.rank == 0:
         if schedule.validations and not progress.diverged:
             with replacing(attempt.weights) as scratch:
                 arrays: dict[str, Any] = replica.weights() | replica.statistics()
                 np.savez(scratch, **arrays)
-        result = _result(schedule, progress, logs) | {"startup_seconds": startup_seconds, "workers": workers}
-        rates = [schedule.lr(step) for step in range(progress.steps)]
-        write_trace(attempt.trace, logs, rates, schedule.untimed_steps, progress.curve, result)
+        result = _result(schedule, progress, logs) | last | {"resumed_from": earlier}
+        write_trace(attempt.trace, progress, logs, [schedule.lr(step) for step in range(progress.steps)], result)
+    return True
+
+
+def _restore(
+    engine: Engine, replica: Replica, schedule: Schedule, attempt: Attempt
+) -> tuple[Sync, Progress, StepLog, list[dict[str, Any]]]:
+    """Open the sync where the cell's checkpoint left off, or at the start if there is none."""
+    rank = engine.world.rank
+    if not engine.world.gather(attempt.checkpoint.exists())[0]:  # One answer for all, whatever each node has cached.
+        return engine.open_sync(schedule, 0, {}), Progress(), StepLog.empty(schedule.steps), []
+    saved = Checkpoint.read(attempt.checkpoint)
+    if len(set(engine.world.gather(saved.progress.steps))) > 1:
+        raise StudyError(f"the nodes see different versions of {attempt.checkpoint}; run the cell again")
+    replica.load(saved.weights | saved.statistics[rank])
+    sync = engine.open_sync(schedule, saved.progress.steps, saved.optimiser)
+    return sync, saved.progress, saved.logs[rank].widened(schedule.steps), saved.parts
 
 
 def evaluate(cell: Cell, engine: Engine, data: Path | None, attempt: Attempt) -> None:
@@ -72,8 +112,8 @@ def _open_split(cell: Cell, data: Path | None, name: str) -> Split:
     return Split(data, name, cell.dataset_digest)
 
 
-def _describe_worker(engine: Engine, replica: Replica) -> dict[str, Any]:
-    description = describe_host() | replica.describe()
+def _describe_worker(engine: Engine, replica: Replica, numbers: list[int]) -> dict[str, Any]:
+    description: dict[str, Any] = describe_host() | describe_traffic() | replica.describe() | {"devices": numbers}
     description["versions"] |= engine.versions | {"python": platform.python_version(), "numpy": np.__version__}
     return description | {"peak_host_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
 
@@ -86,12 +126,12 @@ def _result(schedule: Schedule, progress: Progress, logs: list[StepLog]) -> dict
     }
     if progress.diverged:  # No speed: arithmetic on NaN does not take the usual time.
         return result | {"status": "diverged", "reason": f"the loss was not finite by step {progress.steps}"}
-    timed = slice(schedule.untimed_steps, None)
+    timed = progress.timed
     sync_seconds = float(np.mean([log.sync_seconds[timed] for log in logs]))
     return result | {
         "status": "done",
-        "samples_per_second": progress.timed_steps * schedule.cell.global_batch / progress.timed_seconds,
-        "step_seconds": progress.timed_seconds / progress.timed_steps,
+        "samples_per_second": int(timed.sum()) * schedule.cell.global_batch / progress.timed_seconds,
+        "step_seconds": progress.timed_seconds / int(timed.sum()),
         "input_seconds": float(np.mean([log.input_seconds[timed] for log in logs])),
         "sync_seconds": None if math.isnan(sync_seconds) else sync_seconds,
     }

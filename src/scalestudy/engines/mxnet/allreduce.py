@@ -10,6 +10,7 @@ import mxnet as mx
 from scalestudy.cell import Cell
 from scalestudy.engines.mxnet.optimizer import Updater
 from scalestudy.engines.mxnet.replica import MXNetReplica, Placed
+from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Step
 
 if TYPE_CHECKING:
@@ -69,12 +70,15 @@ def _groups(gradients: list[Any]) -> Iterator[list[Any]]:
 
 
 class AllReduce:
-    def __init__(self, cell: Cell, replica: MXNetReplica, world: "MPIWorld", host: Any | None) -> None:
+    def __init__(self, cell: Cell, replica: MXNetReplica, world: "MPIWorld", host: Any | None, state: Arrays) -> None:
         self._replica = replica
         self._world = world
         gradients = [parameter.grad() for parameter in replica.parameters]
         self._buckets = [Bucket(group, host) for group in _groups(gradients)]
-        self._update = Updater(cell, replica, [total for bucket in self._buckets for total in bucket.sums])
+        self._update = Updater(cell, replica, [total for bucket in self._buckets for total in bucket.sums], state)
+
+    def state(self) -> Arrays:
+        return self._update.state()
 
     def step(self, batch: Placed, lr: float) -> Step:
         read_loss = self._replica.backward(batch)

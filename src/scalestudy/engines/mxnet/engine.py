@@ -11,6 +11,7 @@ from scalestudy.engines.mxnet.optimizer import NoSync
 from scalestudy.engines.mxnet.ps import ParameterServer
 from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.errors import StudyError
+from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Alone, Replica, Sync, World
 from scalestudy.training.schedule import Schedule
 
@@ -40,15 +41,16 @@ class MXNetEngine:
         self._replica = MXNetReplica(self._cell, self.world.rank, devices.open_contexts(device, numbers))
         return self._replica
 
-    def open_sync(self, schedule: Schedule) -> Sync:
+    def open_sync(self, schedule: Schedule, first_step: int, state: Arrays) -> Sync:
         if self._cell.sync == NO_SYNC:
-            return NoSync(self._cell, self._replica)
+            return NoSync(self._cell, self._replica, state)
         if self._cell.sync == "ps":
-            return ParameterServer(schedule, self._replica)
+            return ParameterServer(schedule, self._replica, first_step, state)
         assert self._mpi is not None
         (context,) = self._replica.contexts
         direct = context.device_type == "cpu" or self._mpi.takes_gpu_memory
-        return AllReduce(self._cell, self._replica, self._mpi, None if direct else mx.cpu_pinned(context.device_id))
+        host = None if direct else mx.cpu_pinned(context.device_id)
+        return AllReduce(self._cell, self._replica, self._mpi, host, state)
 
     def close(self) -> None:
         if self._mpi:

@@ -22,6 +22,12 @@ def can_hybridize(name: str) -> bool:
     return not name.endswith("_gn")
 
 
+def has_dropout(net: Any) -> bool:
+    blocks: list[Any] = []
+    net.apply(blocks.append)
+    return any("drop" in type(block).__name__.lower() for block in blocks)  # GluonCV has a DropBlock too.
+
+
 def _lenet(classes: int, activation: str, pool: Any) -> Any:
     net = nn.HybridSequential()
     for channels in (16, 32):

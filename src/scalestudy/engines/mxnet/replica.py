@@ -13,7 +13,7 @@ from scalestudy.cell import Cell
 from scalestudy.data.batches import Batch
 from scalestudy.engines.mxnet import devices, models
 from scalestudy.errors import StudyError
-from scalestudy.training.interfaces import Arrays
+from scalestudy.store.checkpoint import Arrays
 
 Placed = list[tuple[Any, Any]]  # Images and labels, for each context.
 
@@ -23,11 +23,13 @@ class MXNetReplica:
         self.contexts = contexts
         self._hybrid = models.can_hybridize(cell.model)
         self._net = _initialised(cell)
-        self._net.collect_params().reset_ctx(contexts)
+        if contexts != [mx.cpu()]:
+            self._net.collect_params().reset_ctx(contexts)
         # Names by place in the model; the usual ones carry a counter of the blocks that the process has made.
         named = self._net._collect_params_with_prefix()
         self._weights = {name: one for name, one in named.items() if one.grad_req != "null"}
         self._statistics = {name: one for name, one in named.items() if one.grad_req == "null"}
+        self.names = list(self._weights)
         self.parameters = list(self._weights.values())
         self._loss = mx.gluon.loss.SoftmaxCrossEntropyLoss()
         self._predict: Any = None
@@ -35,8 +37,17 @@ class MXNetReplica:
             self._net.hybridize(static_alloc=True, static_shape=True)
         self._loss.hybridize(static_alloc=True, static_shape=True)
         mx.nd.waitall()
-        # The weights came from the cell's seed alone. From here on the random numbers are dropout's.
-        mx.random.seed(int(np.random.RandomState([cell.seed, rank]).randint(2**31)))
+        self._seed = [cell.seed, rank]
+        self._seeded = False
+        # MXNet cannot save its generator, so a step that may follow a resume seeds it anew. That takes milliseconds,
+        # and is left out where it changes nothing, and on GPUs, where runs differ anyway.
+        on_cpu = contexts[0].device_type == "cpu"
+        self._seeds_each_step = on_cpu and cell.measure == "convergence" and models.has_dropout(self._net)
+
+    def seed_step(self, step: int) -> None:
+        if self._seeds_each_step or not self._seeded:
+            mx.random.seed(int(np.random.RandomState([*self._seed, step]).randint(2**31)))
+            self._seeded = True
 
     def place(self, batch: Batch) -> Placed:
         size = len(batch.labels) // len(self.contexts)

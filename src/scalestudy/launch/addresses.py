@@ -1,0 +1,32 @@
+"""Chooses the network of a node's processes."""
+
+import platform
+import socket
+from pathlib import Path
+
+from scalestudy.errors import StudyError
+from scalestudy.training.network import interfaces
+
+
+def own_address(interface: str | None, peer: str) -> str:
+    """The address of the interface, or else the one from which this node reaches the peer."""
+    if interface:
+        if interface not in (present := interfaces()):
+            raise StudyError(
+                f'slurm.interface: {platform.node()} has no interface "{interface}" with an IPv4 address; '
+                f"it has {', '.join(present)}"
+            )
+        return present[interface]
+    try:
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.connect((peer, 1))  # This only looks up the route.
+            return str(probe.getsockname()[0])
+    except OSError as error:
+        raise StudyError(f"{platform.node()} has no route to {peer} ({error}); set `slurm.interface`") from error
+
+
+def ucx_devices(interface: str, sysfs: Path = Path("/sys")) -> str:
+    """Given only an InfiniBand interface's name, UCX would use TCP over it. It must be given the adapter's port."""
+    folder = sysfs / "class/net" / interface
+    port = int((folder / "dev_port").read_text()) + 1 if (folder / "dev_port").exists() else 1
+    return ",".join([*(f"{adapter.name}:{port}" for adapter in folder.glob("device/infiniband/*")), interface])

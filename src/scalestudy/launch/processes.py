@@ -1,0 +1,149 @@
+"""What every launcher does with a cell's processes: describes them, starts them, and leaves none behind."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, field
+from typing import Any, Protocol
+
+import psutil
+
+from scalestudy.cell import Cell
+from scalestudy.launch import shim
+from scalestudy.launch.environments import Interpreter
+from scalestudy.store import live
+from scalestudy.store.attempts import Attempt
+
+LOOPBACK = "127.0.0.1"
+SCHEDULER = "scheduler"
+SERVER_MODULE = "scalestudy.engines.mxnet.server"
+Children = list[subprocess.Popen[bytes]]
+
+
+@dataclass(frozen=True)
+class Process:
+    """What a shim is to run."""
+
+    command: list[str]
+    variables: dict[str, str]
+    cores: list[int] = field(default_factory=list)  # Empty where SLURM pins it.
+    node: int | None = None  # Under SLURM, the place of its node in the job.
+    interface: str | None = None
+
+
+class Launcher(Protocol):
+    """Where a cell runs: on this machine, or in a SLURM job."""
+
+    poll_seconds: float
+
+    def describe(self) -> dict[str, Any]:
+        """For the attempt's provenance."""
+
+    def interpreter(self) -> Interpreter: ...
+
+    def turn(self, timed: bool) -> AbstractContextManager[object]:
+        """Waits until the hardware is free, and keeps it so."""
+
+    def plan(self, worker: list[str], interpreter: Interpreter, port: int) -> dict[str, Process]: ...
+
+    def commands(self, names: list[str], through_shim: list[str], interpreter: Interpreter) -> list[list[str]]:
+        """What starts the shims. The workers' command comes last."""
+
+    def check(self, attempt: Attempt | None) -> None:
+        """Called while the cell runs. Raises if it must end at once."""
+
+    def ask_for_stacks(self, attempt: Attempt, ranks: list[str], children: Children) -> None: ...
+
+    def go_on_later(self, attempt: Attempt) -> None:
+        """Called after the workers have stopped at a checkpoint. Raises if the cell cannot go on."""
+
+
+def thread_variables(threads: int) -> dict[str, str]:
+    return dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+
+
+def inherited_variables() -> dict[str, str]:
+    # With DMLC_ROLE left over in the user's shell, importing MXNet would start a server.
+    return {key: value for key, value in os.environ.items() if not key.startswith("DMLC_")}
+
+
+def one_node_variables(cell: Cell) -> dict[str, str]:
+    # Left to itself, UCX listens on every interface. One machine needs only shared memory.
+    return {"UCX_TLS": "sm,self,cuda" if cell.device == "gpu" else "sm,self"}
+
+
+def ps_variables(cell: Cell, address: str, port: int) -> dict[str, str]:
+    return {
+        "DMLC_ROLE": "worker",
+        "DMLC_NUM_WORKER": str(len(cell.worker_devices)),
+        "DMLC_NUM_SERVER": str(len(cell.layout)),
+        "DMLC_PS_ROOT_URI": address,
+        "DMLC_PS_ROOT_PORT": str(port),
+        # Without it workers and servers listen on any interface they find, and a server unpickles what it is sent.
+        "DMLC_NODE_HOST": address,
+    }
+
+
+@contextlib.contextmanager
+def reserved_port() -> Iterator[int]:
+    """A free port. It stays bound, so the kernel gives it to no other cell; the scheduler can still listen on it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("", 0))
+        yield holder.getsockname()[1]
+
+
+@contextlib.contextmanager
+def started(
+    launcher: Launcher, processes: dict[str, Process], interpreter: Interpreter, attempt: Attempt
+) -> Iterator[Children]:
+    """Yield the launcher's own children. When the block ends, in any way, they and all theirs are gone."""
+    attempt.live.mkdir()
+    for name, process in processes.items():
+        live.post(attempt.live, name, "plan", **asdict(process), log=str(attempt.log(name)))
+    through_shim = [sys.executable, "-P", "-m", shim.__name__, str(attempt.live)]
+    children: Children = []
+    try:
+        with attempt.log(live.LAUNCHER).open("ab") as output:
+            for command in launcher.commands(list(processes), through_shim, interpreter):
+                child = subprocess.Popen(
+                    command,
+                    env=inherited_variables(),
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,
+                    preexec_fn=shim.dying_with(os.getpid()),
+                )
+                children.append(child)
+        yield children
+    finally:
+        _end(children)
+
+
+def _end(children: Children) -> None:
+    """Return when the processes' memory is free again."""
+    for child in children:
+        child.terminate()  # Unlike a kill, this lets srun end its tasks on other nodes.
+    for child in children:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(timeout=5)
+    sessions = {child.pid for child in children}  # A session also finds a process whose parent has died.
+    deadline = time.monotonic() + 30
+    alive = True
+    while alive and time.monotonic() < deadline:
+        alive = False
+        for pid in psutil.pids():
+            with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
+                if os.getsid(pid) in sessions and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                    os.kill(pid, signal.SIGKILL)
+                    alive = True
+        time.sleep(0.01 * alive)
+    for child in children:
+        child.wait()

@@ -1,0 +1,117 @@
+"""What each job asks of SLURM, the most that it can cost, and whether the cluster can ever run it."""
+
+import math
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+from scalestudy.cell import Cell
+from scalestudy.errors import StudyError
+from scalestudy.launch import slurm
+from scalestudy.study.schema import Experiment, Slurm, Study
+
+DEFAULT_MINUTES = {"throughput": 20, "convergence": 240}
+SHORT_JOB_MINUTES = 20  # For packing and evaluating.
+BASE_GB = 2  # For the launcher and a parameter server; or for packing.
+GB_PER_DEVICE = {"cpu": 4, "gpu": 8}
+
+
+@dataclass(frozen=True)
+class Request:
+    """SLURM promises an even spread over nodes and no other. A cell of 8 + 4 devices reserves 8 + 8, and uses 12."""
+
+    nodes: int
+    tasks_per_node: int
+    cpus_per_task: int
+    gpus_per_node: int
+    memory_mb: int  # For each node.
+    minutes: int
+    exclusive: bool = False
+    turns: int = 1  # How often it may use its time limit.
+    devices_held: int = 0  # With the idle ones of its nodes, where it keeps other jobs off them.
+    on_study_hardware: bool = True
+
+    @property
+    def device_hours(self) -> float:
+        return self.devices_held * self.turns * self.minutes / 60
+
+    def resources(self, site: Slurm) -> dict[str, Any]:
+        """As Snakemake's SLURM plugin takes them."""
+        return {
+            "nodes": self.nodes,
+            "tasks": self.nodes * self.tasks_per_node,
+            "cpus_per_task": self.cpus_per_task,
+            "mem_mb": self.memory_mb,
+            "runtime": self.minutes,
+            "slurm_partition": site.partition,
+            "qos": site.qos,
+            "constraint": site.constraint if self.on_study_hardware else None,
+            "slurm_extra": shlex.join(self._extra_flags(site)),
+        }
+
+    def _extra_flags(self, site: Slurm) -> list[str]:
+        flags = [f"--ntasks-per-node={self.tasks_per_node}", "--open-mode=append", *["--exclusive"] * self.exclusive]
+        if self.gpus_per_node:  # The plugin's own `gpu` resource would multiply the tasks by the GPUs.
+            flags.append(f"--gpus-per-node={f'{site.gpu_type}:' if site.gpu_type else ''}{self.gpus_per_node}")
+        if site.account:  # Not `slurm_account`, which the plugin refuses on a cluster without accounting.
+            flags.append(f"-A{site.account}")
+        return flags + [word for text in site.sbatch_flags for word in shlex.split(text)]
+
+    def refusal(self, site: Slurm) -> str:
+        """Why SLURM would never run it, if so. sbatch itself accepts such a job, which then waits for good."""
+        names = {"tasks": "ntasks", "mem_mb": "mem", "runtime": "time", "slurm_partition": "partition"}
+        flags = [
+            f"--{names.get(key, key).replace('_', '-')}={value}"
+            for key, value in self.resources(site).items()
+            if value is not None and key != "slurm_extra"
+        ]
+        try:
+            slurm.run("sbatch", "--test-only", *flags, *self._extra_flags(site), "--wrap=true")
+        except StudyError as error:
+            return str(error)
+        return ""
+
+    def __str__(self) -> str:
+        gpus = f"{self.gpus_per_node} GPUs, " * bool(self.gpus_per_node)
+        each = f"{gpus}{self.tasks_per_node * self.cpus_per_task} CPUs and {self.memory_mb / 1024:g} GB"
+        return f"{self.nodes} x ({each}) for {self.minutes} minutes"
+
+
+def _minutes(experiment: Experiment) -> int:
+    return experiment.time_limit_minutes or DEFAULT_MINUTES[experiment.measure]
+
+
+def _memory_mb(experiment: Experiment, default_gb: float, at_most: bool = False) -> int:
+    chosen = experiment.memory_gb or default_gb
+    return math.ceil(1024 * (min(chosen, default_gb) if at_most else chosen))
+
+
+def for_training(study: Study, experiment: Experiment, cell: Cell) -> Request:
+    timed = cell.measure == "throughput"
+    exclusive = timed if study.slurm.exclusive is None else study.slurm.exclusive
+    per_node = cell.layout[0]
+    return Request(
+        nodes=len(cell.layout),
+        tasks_per_node=per_node,
+        cpus_per_task=cell.cpus_per_device,
+        gpus_per_node=per_node * (cell.device == "gpu"),
+        memory_mb=_memory_mb(experiment, BASE_GB + per_node * GB_PER_DEVICE[cell.device]),
+        minutes=_minutes(experiment),
+        exclusive=exclusive,
+        turns=1 if timed else 1 + experiment.continuations,
+        devices_held=len(cell.layout) * ((exclusive and study.hardware.devices_per_node) or per_node),
+    )
+
+
+def for_evaluation(study: Study, experiment: Experiment, cell: Cell) -> Request:
+    memory = _memory_mb(experiment, BASE_GB + GB_PER_DEVICE[cell.device], at_most=True)
+    minutes = min(SHORT_JOB_MINUTES, _minutes(experiment))
+    return Request(1, 1, cell.cpus_per_device, int(cell.device == "gpu"), memory, minutes, devices_held=1)
+
+
+def for_packing(study: Study, experiment: Experiment, cell: Cell) -> Request:
+    minutes = min(SHORT_JOB_MINUTES, _minutes(experiment))
+    return Request(1, 1, 1, 0, _memory_mb(experiment, BASE_GB, at_most=True), minutes, on_study_hardware=False)
+
+
+BY_RULE = {"train": for_training, "evaluate": for_evaluation, "pack": for_packing}
