@@ -37,7 +37,11 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _met(path="/", programs=(), root=False):
-    return Path(path).exists() and all(map(shutil.which, programs)) and not (root and os.geteuid())
+    return (
+        Path(path).exists()
+        and all(shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in programs)
+        and not (root and os.geteuid())
+    )
 
 
 def pytest_terminal_summary(terminalreporter, config):

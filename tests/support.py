@@ -1,6 +1,7 @@
 """What the tests share: study folders, the MXNet environment, and a look at processes."""
 
 import contextlib
+import json
 import os
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ import yaml
 from scalestudy.cli.init import init
 from scalestudy.launch.environments import Environment
 from scalestudy.plan.state import Plan
+from scalestudy.store import live
 from scalestudy.store.attempts import StoredCell
 from scalestudy.store.trace import CurvePoint, Progress, StepLog, write_trace
 from scalestudy.study.load import load_study, validate
@@ -92,8 +94,13 @@ def largest_difference(first, second):
 
 
 class StudyFolder:
+    launch_flags = ("--cores", "2")
+
     def __init__(self, path):
         self.path = path
+
+    def command(self, *words):
+        return [str(word) for word in words]
 
     @classmethod
     def create(cls, path, study):
@@ -110,13 +117,13 @@ class StudyFolder:
         return type(self)(path)
 
     def snakemake_command(self, *arguments):
-        return [str(BIN / "snakemake"), "--cores", "2", *arguments]
+        return self.command(BIN / "snakemake", *self.launch_flags, *arguments)
 
     def snakemake(self, *arguments):
         return run(self.snakemake_command(*arguments), cwd=self.path)
 
     def scalestudy(self, *arguments):
-        return run([BIN / "scalestudy", *arguments], cwd=self.path)
+        return run(self.command(BIN / "scalestudy", *arguments), cwd=self.path)
 
     def job_command(self, job, cell):
         return [sys.executable, "-m", "scalestudy.cli.jobs", "--log", os.devnull, job, cell]
@@ -165,6 +172,16 @@ class StudyFolder:
 
     def attempt(self, cell, number=1):
         return self.path / "results/cells" / cell / "attempts" / f"{number:04d}"
+
+    def record(self, cell, part, number=1):
+        return json.loads((self.attempt(cell, number) / f"{part}.json").read_text())
+
+    def step(self, cell, number=1):
+        """How far that attempt has come."""
+        return live.read(self.attempt(cell, number) / "live", "rank-0", "beat").get("step", 0)
+
+    def pid(self, cell, process, number=1):
+        return live.read(self.attempt(cell, number) / "live", process, "state")["pid"]
 
     def weights(self, cell, number=1):
         return dict(np.load(self.attempt(cell, number) / "weights.npz"))

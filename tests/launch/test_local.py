@@ -10,8 +10,6 @@ import psutil
 import pytest
 from support import SPEED, mxnet_python, study_of, wait_for
 
-from scalestudy.store import live
-
 pytestmark = pytest.mark.slow
 
 # Python loads this file into every worker. A signal then makes a worker go wrong in the middle of its training.
@@ -39,10 +37,9 @@ def training(here, tmp_path):
         endless = SPEED | {"devices": 2, "sync": sync, "steps": 10**6, "stall_seconds": 4}
         folder = here(study_of(endless, engines={"mxnet": {"python": str(mxnet_python().python)}}))
         _, name = folder.freeze()
-        posts = folder.attempt(name) / "live"
         with folder.background(folder.job_command("train", name), PYTHONPATH=str(tmp_path)) as job:
-            wait_for(lambda: live.read(posts, "rank-0", "beat").get("step", 0) > 10)
-            yield folder, job, lambda process: live.read(posts, process, "state")["pid"]
+            wait_for(lambda: folder.step(name) > 10)
+            yield folder, job, lambda process: folder.pid(name, process)
 
     return start
 

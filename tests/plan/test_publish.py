@@ -107,3 +107,10 @@ def test_study_h5_has_the_tables_and_each_cell_s_curve(published):
 def test_a_name_is_no_formula_in_a_spreadsheet(published):
     folder = published(SPEED, {1: [{}]}, hardware={"label": "=1+1"})
     assert folder.table("cells")["hardware"].tolist() == ["'=1+1"]
+
+
+@pytest.mark.parametrize(("transport", "warned"), [("rdma", False), ("tcp (ib0)", True)])
+def test_a_fall_from_infiniband_to_tcp_shows(published, transport, warned):
+    folder = published(SPEED | {"devices": 2}, {1: [{}], 2: [{"transport": transport, "rdma": ["mlx5_0"]}]})
+    assert folder.table("scaling")["transport"].tolist() == ["one node", transport]
+    assert ("1 cell sent gradients over TCP" in folder.report.read_text()) == warned

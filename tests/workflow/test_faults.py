@@ -4,16 +4,14 @@ import signal
 import pytest
 from support import LEARN, SPEED, changed, study_of, succeeded, wait_for
 
-from scalestudy.store import live
-
 pytestmark = pytest.mark.slow
 
 
 def worker_of(folder, cell, rank=0):
     """The id of the worker's process, once it has taken a step."""
-    posts = folder.attempt(cell, folder.attempts().get(cell, 0) + 1) / "live"
-    wait_for(lambda: live.read(posts, "rank-0", "beat").get("step"))
-    return live.read(posts, f"rank-{rank}", "state")["pid"]
+    number = folder.attempts().get(cell, 0) + 1
+    wait_for(lambda: folder.step(cell, number))
+    return folder.pid(cell, f"rank-{rank}", number)
 
 
 def test_a_failed_cell_stops_no_other_and_a_diverged_one_is_a_result(folder):
@@ -49,7 +47,7 @@ def test_ctrl_c_leaves_no_process_and_a_second_driver_is_refused(here):
 
 
 def test_the_study_is_finished_after_kills_at_every_stage(here):
-    folder = here(study_of(LEARN | {"devices": 2, "epochs": 3}))
+    folder = here(study_of(LEARN | {"devices": 2, "epochs": 5}))
     first, second = folder.cells()
 
     def kill_driver(when, whole_group):

@@ -55,7 +55,7 @@ def test_each_cell_says_where_and_how_it_ran(finished):
 def test_no_two_cells_ran_at_once(finished):
     spans = []
     for name in finished.cells():
-        start = json.loads((finished.attempt(name) / "provenance.json").read_text())["started"]
+        start = finished.record(name, "provenance")["started"]
         end = (finished.attempt(name) / "trace.h5").stat().st_mtime
         spans += [datetime.fromisoformat(start).timestamp() + 1, end]
     assert sorted(spans) == [time for span in sorted(zip(spans[::2], spans[1::2], strict=True)) for time in span]

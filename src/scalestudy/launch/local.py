@@ -26,6 +26,7 @@ DRIVER_VARIABLE = "SCALESTUDY_DRIVER_PID"
 
 class LocalLauncher:
     poll_seconds = 0.1
+    wind_down_seconds = 0.0
 
     def __init__(self, cell: Cell, job: Job) -> None:
         self._cell = cell

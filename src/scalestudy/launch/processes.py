@@ -41,6 +41,7 @@ class Launcher(Protocol):
     """Where a cell runs: on this machine, or in a SLURM job."""
 
     poll_seconds: float
+    wind_down_seconds: float  # How long processes that have done their work may take to end by themselves.
 
     def describe(self) -> dict[str, Any]:
         """For the attempt's provenance."""
@@ -123,17 +124,23 @@ def started(
                 )
                 children.append(child)
         yield children
+        _wait(children, launcher.wind_down_seconds)
     finally:
         _end(children)
+
+
+def _wait(children: Children, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        for child in children:
+            child.wait(timeout=deadline - time.monotonic())
 
 
 def _end(children: Children) -> None:
     """Return when the processes' memory is free again."""
     for child in children:
         child.terminate()  # Unlike a kill, this lets srun end its tasks on other nodes.
-    for child in children:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(timeout=5)
+    _wait(children, 5)
     sessions = {child.pid for child in children}  # A session also finds a process whose parent has died.
     deadline = time.monotonic() + 30
     alive = True

@@ -84,6 +84,21 @@ def seconds_left(job_id: str) -> float:
     return parse_duration(run("squeue", "--noheader", f"--jobs={job_id}", "--format=%L").strip())
 
 
+def longest_seconds(partition: str | None) -> float:
+    """The time limit of the partition, or the longest of a list of them, or that of the default one."""
+    rows = [line.split() for line in run("sinfo", "--noheader", "--all", "--format=%P %l").splitlines()]
+    chosen = partition or os.environ.get("SBATCH_PARTITION")
+    limits = [limit for name, limit in rows if (name.rstrip("*") in chosen.split(",") if chosen else "*" in name)]
+    return max(map(parse_duration, limits), default=float("inf"))
+
+
+def lifts_time_limit(qos: str) -> bool:
+    try:
+        return "PartitionTimeLimit" in run("sacctmgr", "--noheader", "--parsable2", "show", "qos", qos, "format=flags")
+    except StudyError:  # Without accounting a QOS does nothing.
+        return False
+
+
 def parse_duration(text: str) -> float:
     """squeue writes [[days-]hours:]minutes:seconds; INVALID when the time is over; else a word for no limit."""
     if not (match := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)", text)):

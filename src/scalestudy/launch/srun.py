@@ -27,6 +27,7 @@ LAST_SECONDS = 5  # Kept free for recording why the cell ended.
 
 class SlurmLauncher:
     poll_seconds = 0.5
+    wind_down_seconds = 3.0  # Else accounting would show the steps of a good job as cancelled.
 
     def __init__(self, cell: Cell, job: Job, job_id: str) -> None:
         self._cell = cell

@@ -39,7 +39,7 @@ def check_cluster(plan: Plan, jobs: Jobs) -> None:
     for request, (rule, name) in {plan.request(rule, name): (rule, name) for rule, name in jobs}.items():
         if refusal := request.refusal(site):
             raise StudyError(
-                f"experiments.{plan.cells[name].axes['experiment']}: SLURM can never run the {rule} job of {name}, "
+                f"experiments.{plan.cells[name].axes['experiment']}: with the nodes that are up, SLURM can never run the {rule} job of {name}, "
                 f"which needs {request}. It says: {refusal}\nCheck slurm/site.yaml against `sinfo`; then the "
                 "experiment's `devices`, `time_limit_minutes` and `memory_gb`, and `hardware.devices_per_node`."
             )

@@ -69,6 +69,9 @@ class Request:
             slurm.run("sbatch", "--test-only", *flags, *self._extra_flags(site), "--wrap=true")
         except StudyError as error:
             return str(error)
+        longest = slurm.longest_seconds(site.partition) / 60  # The test passes over this limit.
+        if self.minutes > longest and not (site.qos and slurm.lifts_time_limit(site.qos)):
+            return f"the partition's time limit is {longest:g} minutes"
         return ""
 
     def __str__(self) -> str:

@@ -31,7 +31,7 @@ def test_a_model_with_batch_norm_is_saved_as_it_was_validated(here):
     succeeded(folder.job("train", name))
     succeeded(folder.job("evaluate", name))
     assert any(values.any() for key, values in folder.weights(name).items() if key.endswith("running_mean"))
-    assert json.loads((folder.attempt(name) / "evaluation.json").read_text())["test_images"] == 200
+    assert folder.record(name, "evaluation")["test_images"] == 200
 
 
 def test_an_image_too_small_for_the_model_names_the_key(here):

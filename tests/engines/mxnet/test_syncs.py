@@ -40,7 +40,7 @@ def test_one_device_follows_a_plain_gluon_script_under_a_changing_rate(folder, t
     found = json.loads(in_mxnet("plain_training.py", folder.attempt(name), data))
     assert found.pop("moved") > 0.01
     assert found.pop("difference") < 1e-5
-    evaluation = json.loads((folder.attempt(name) / "evaluation.json").read_text())
+    evaluation = folder.record(name, "evaluation")
     assert found["test_images"] == 1000
     assert {key: evaluation[key] for key in found} == pytest.approx(found, abs=1e-5)
 
@@ -60,7 +60,7 @@ def test_n_devices_reach_the_weights_of_one(folder, trained, devices, sync, per_
         assert second["steps/step_seconds"].shape == ((devices + 1) // 2 if per_node else devices, 20)
         for column in ("train_loss", "val_loss"):
             assert second[f"curve/{column}"][()] == pytest.approx(first[f"curve/{column}"][()], abs=1e-4)
-    provenance = json.loads((folder.attempt(many) / "provenance.json").read_text())
+    provenance = folder.record(many, "provenance")
     assert bool(provenance["unreliable"]) == (devices > 2)
 
 
@@ -76,7 +76,7 @@ def test_buckets_sum_every_value_in_place_and_by_way_of_the_host():
 
 def test_workers_that_mpi_did_not_join_are_refused(folder, trained):
     name = trained(2, "allreduce")
-    command = json.loads((folder.attempt(name) / "provenance.json").read_text())["worker_command"]
+    command = folder.record(name, "provenance")["worker_command"]
     with folder.background(["sh", "-c", command.replace("attempts/0001", "by-hand")], UCX_TLS="sm,self") as worker:
         assert worker.wait() == 1
     assert "the cell has 2 workers, but MPI joined 1" in folder.output

@@ -23,7 +23,8 @@ class MXNetReplica:
         self.contexts = contexts
         self._hybrid = models.can_hybridize(cell.model)
         self._net = _initialised(cell)
-        if contexts != [mx.cpu()]:
+        # The copy also undoes oneDNN's blocked layout, with which a server is asked for a key before it has it.
+        if contexts != [mx.cpu()] or cell.sync == "ps":
             self._net.collect_params().reset_ctx(contexts)
         # Names by place in the model; the usual ones carry a counter of the blocks that the process has made.
         named = self._net._collect_params_with_prefix()
@@ -73,7 +74,7 @@ class MXNetReplica:
             if self._hybrid:
                 # A graph of its own over the same weights. Sharing one would plan the training graph's memory
                 # again after each validation, on the training clock.
-                data = mx.sym.var("data")
+                data = mx.sym.var("data", dtype="float32")
                 self._predict = mx.gluon.SymbolBlock(self._net(data), data, params=self._net.collect_params())
         return np.asarray(self._predict(_on(self.contexts[0], images)).asnumpy())
 

@@ -1,0 +1,168 @@
+"""Each fault ends in a finished or a clearly failed cell, with no job left and no finished cell touched."""
+
+import contextlib
+import os
+import shutil
+import signal
+
+import pytest
+from clusters import NEEDS_SLURM
+from support import LEARN, SPEED, StudyFolder, largest_difference, succeeded, wait_for
+
+from scalestudy.store.checkpoint import Checkpoint
+
+pytestmark = NEEDS_SLURM
+
+ACROSS = {"devices": 2, "baseline_devices": 2}
+ENDLESS = SPEED | ACROSS | {"steps": 10**6}
+LEARNING = LEARN | ACROSS | {"epochs": 14, "checkpoint_seconds": 0.5}
+HARDWARE = {"devices_per_node": 1, "oversubscribe": True}
+
+
+def study(experiment):
+    return {"name": "trial", "hardware": HARDWARE, "experiments": {"finished": SPEED, "one": experiment}}
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    """A folder with a finished cell, and the weights that LEARNING reaches when nothing goes wrong."""
+    folder = StudyFolder.create(tmp_path_factory.mktemp("reference"), study(LEARNING))
+    finished, learning = folder.freeze()
+    for name in (finished, learning):
+        succeeded(folder.job("train", name))
+    return folder, finished, folder.weights(learning)
+
+
+@pytest.fixture
+def under_way(cluster, reference, tmp_path):
+    """Yields the folder, its driver and the name of the cell that is to run."""
+    source, finished, _ = reference
+
+    def content(folder):
+        return {path: path.read_bytes() for path in folder.attempt(finished).parent.rglob("*.*")}
+
+    @contextlib.contextmanager
+    def start(experiment, *flags, **site):
+        folder = cluster.study(tmp_path, study(experiment), **site)
+        for part in ("data", f"cells/{finished}"):
+            shutil.copytree(source.path / "results" / part, tmp_path / "results" / part)
+        before = content(folder)
+        _, name = folder.cells()
+        with folder.background(folder.snakemake_command(*flags)) as driver:
+            yield folder, driver, name
+        assert content(folder) == before
+        assert wait_for(lambda: not cluster.queue() and not cluster.processes("scalestudy"), seconds=30)
+
+    return start
+
+
+def ended_as(folder, driver):
+    """The status and the note of the cell under test."""
+    code = driver.wait(timeout=150)
+    finished, row = folder.table("cells").itertuples()
+    assert (finished.status, code == 0) == ("done", row.status == "done"), folder.output
+    return row.status, row.note
+
+
+def lose(cluster, node):
+    """As a power cut does. The controller would notice by itself after five minutes."""
+    cluster.run("sh", "-c", f"kill -9 $(ip netns pids {node})")
+    cluster.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=lost")
+
+
+@pytest.mark.parametrize(
+    ("fault", "note"),
+    [("kill", "rank-1 was killed by signal 9"), ("stop", "stalled"), ("scancel", "ended as CANCELLED")],
+)
+def test_a_killed_or_stopped_rank_or_a_cancelled_job_is_a_clear_failure(cluster, under_way, fault, note):
+    with under_way(ENDLESS | {"stall_seconds": 5}) as (folder, driver, name):
+        wait_for(lambda: folder.step(name))
+        if fault == "scancel":
+            cluster.run("scancel", folder.job_of(name))
+        else:
+            cluster.run("sh", "-c", f"kill -{fault.upper()} {folder.pid(name, 'rank-1')}")
+        status, found = ended_as(folder, driver)
+        assert (status, note in found) == ("failed", True), found
+
+
+def test_a_throughput_cell_starts_over_after_a_requeue(cluster, under_way):
+    with under_way(ENDLESS | {"steps": 1500}) as (folder, driver, name):
+        wait_for(lambda: folder.step(name))
+        cluster.run("scontrol", "requeue", folder.job_of(name))
+        assert ended_as(folder, driver)[0] == "done"
+        outcome = folder.record(name, "outcome", 2)
+        assert (outcome["first_step"], outcome["steps"]) == (0, 1503)
+
+
+def test_a_waiting_job_survives_an_edit_and_a_new_driver_waits_for_it(cluster, under_way):
+    with under_way(SPEED | ACROSS, sbatch_flags="--hold", account="any") as (folder, driver, name):
+        job = folder.job_of(name)
+        assert f"train job {job} is pending (JobHeldUser)" in folder.scalestudy("status").stdout
+        os.killpg(driver.pid, signal.SIGKILL)
+        wait_for(lambda: not folder.drivers())
+
+        with folder.set_site(interface="edited").background(folder.snakemake_command()) as second:
+            wait_for(lambda: f"job {job} is pending (JobHeldUser) from an earlier run" in folder.output)
+            assert cluster.queue() == [job]
+            for path in ("config/config.yaml", "slurm/site.yaml"):
+                (folder.path / path).write_text("[ broken")
+            cluster.run("scontrol", "release", job)
+            assert ended_as(folder, second)[0] == "done"
+        assert folder.attempts()[name] == 1
+
+
+def test_a_second_job_for_a_running_cell_gives_way(cluster, under_way):
+    with under_way(ENDLESS, exclusive=False) as (folder, driver, name):
+        wait_for(lambda: folder.step(name))
+        job = folder.job_of(name)
+        assert f"train job {job} is running; running, at step" in folder.scalestudy("status").stdout
+        os.killpg(driver.pid, signal.SIGKILL)
+        wait_for(lambda: not folder.drivers())
+        (folder.path / "results/.uses-slurm").unlink()  # The new driver now knows nothing of that job.
+
+        done = folder.snakemake()
+        assert done.returncode != 0
+        assert f"job {job} is already running" in (folder.path / f"results/logs/train/{name}.log").read_text()
+        assert (cluster.queue(), folder.attempts()[name]) == ([job], 1)
+        cluster.run("scancel", job)
+
+
+def test_a_cell_goes_on_after_its_time_limit_until_its_continuations_are_used(cluster, under_way):
+    endless = LEARNING | {"epochs": 10_000, "checkpoint_seconds": 300, "time_limit_minutes": 1, "continuations": 1}
+    with under_way(endless) as (folder, driver, name):
+        status, note = ended_as(folder, driver)
+        assert (status, "its 1 `continuations`; the next run goes on" in note) == ("failed", True), note
+        assert folder.record(name, "outcome", 1)["status"] == "interrupted"
+        first, second = Checkpoint.read(folder.attempt(name).parents[1] / "checkpoint.h5").parts
+        assert (first["first_step"], second["first_step"] > 100) == (0, True)
+
+
+def test_a_job_that_slurm_ends_at_its_time_limit_is_a_clear_failure(cluster, under_way):
+    with under_way(ENDLESS | {"stall_seconds": 600}) as (folder, driver, name):
+        wait_for(lambda: folder.step(name))
+        cluster.run("scontrol", "update", f"JobId={folder.job_of(name)}", "EndTime=now+2")
+        status, note = ended_as(folder, driver)
+        assert (status, "ended as TIMEOUT; raise `time_limit_minutes`" in note) == ("failed", True), note
+
+
+def test_requeue_preemption_and_a_lost_node_end_in_the_weights_of_an_undisturbed_run(cluster, under_way, reference):
+    """Last in this file, since the node does not come back."""
+    with under_way(LEARNING) as (folder, driver, name):
+        job = folder.job_of(name)
+        faults = [
+            lambda: cluster.run("scontrol", "requeue", job),
+            lambda: cluster.run("srun", "--partition=urgent", "--nodes=3", "--exclusive", "true"),
+            lambda: lose(cluster, folder.record(name, "provenance", 3)["slurm"]["nodes"][0]),
+        ]
+        for number, fault in enumerate(faults, start=1):
+            wait_for(lambda number=number: len(saved_parts(folder, name)) == number)
+            fault()
+        status, note = ended_as(folder, driver)
+        assert (status, note.count(",")) == ("done", 2), note
+        assert largest_difference(folder.weights(name, 4), reference[2]) == 0
+        assert 'id="failures"' not in folder.report.read_text()
+
+
+def saved_parts(folder, name):
+    path = folder.attempt(name).parents[1] / "checkpoint.h5"
+    return Checkpoint.read(path).parts if path.exists() else []
