@@ -28,7 +28,7 @@ quick: lint
 	$(BIN)/pytest -m "not slow"
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 bench: setup
 	$(BIN)/python benchmarks/training.py

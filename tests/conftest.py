@@ -1,13 +1,10 @@
 import os
 import shutil
-from collections import defaultdict
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from support import StudyFolder
-
-LEFT_OUT = pytest.StashKey()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
@@ -21,30 +18,25 @@ def here(tmp_path, monkeypatch):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--leave-out-nothing", action="store_true", help="refuse to run if the machine lacks something")
+    parser.addoption("--leave-out-nothing", action="store_true", help="fail a test whose needs the machine does not meet")
 
 
-def pytest_collection_modifyitems(config, items):
-    """A test marked `needs` is left out where its need is not met, and the summary says how to meet it."""
-    config.stash[LEFT_OUT] = left_out = defaultdict(list)
-    for item in list(items):
-        if lacking := [mark.args[0] for mark in item.iter_markers("needs") if not _met(**mark.kwargs)]:
-            left_out[" and ".join(lacking)].append(item.nodeid)
-            items.remove(item)
-            config.hook.pytest_deselected(items=[item])
-    if left_out and config.getoption("--leave-out-nothing"):
-        raise pytest.UsageError(f"this machine lacks {'; '.join(left_out)}")
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        # Local cells take turns on the machine, so they share one process. The cluster's tests mostly wait.
+        item.add_marker(pytest.mark.xdist_group("slurm" if item.path.parent.name == "slurm" else "local"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        if not _met(**mark.kwargs):
+            leave_out = pytest.fail if item.config.getoption("--leave-out-nothing") else pytest.skip
+            leave_out(f"needs {mark.args[0]}; on Debian, `sudo .ci/run` installs that and runs every test")
 
 
 def _met(path="/", programs=(), root=False):
-    return (
-        Path(path).exists()
-        and all(shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in programs)
-        and not (root and os.geteuid())
-    )
-
-
-def pytest_terminal_summary(terminalreporter, config):
-    for need, tests in config.stash.get(LEFT_OUT, {}).items():
-        terminalreporter.section(f"left out for lack of {need}; on Debian, `sudo .ci/run` installs and runs all")
-        terminalreporter.line("\n".join(tests))
+    search = f"{os.environ['PATH']}:/usr/sbin"
+    found = Path(path).exists() and all(shutil.which(name, path=search) for name in programs)
+    return found and not (root and os.geteuid())

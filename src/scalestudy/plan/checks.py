@@ -39,9 +39,10 @@ def check_cluster(plan: Plan, jobs: Jobs) -> None:
     for request, (rule, name) in {plan.request(rule, name): (rule, name) for rule, name in jobs}.items():
         if refusal := request.refusal(site):
             raise StudyError(
-                f"experiments.{plan.cells[name].axes['experiment']}: with the nodes that are up, SLURM can never run the {rule} job of {name}, "
-                f"which needs {request}. It says: {refusal}\nCheck slurm/site.yaml against `sinfo`; then the "
-                "experiment's `devices`, `time_limit_minutes` and `memory_gb`, and `hardware.devices_per_node`."
+                f"experiments.{plan.cells[name].axes['experiment']}: SLURM can never run the {rule} job of {name} on "
+                f"the nodes that are up. It needs {request}: {refusal}\n"
+                "Check slurm/site.yaml against `sinfo`; then the experiment's `devices`, `time_limit_minutes` and "
+                "`memory_gb`, and `hardware.devices_per_node`."
             )
         if not (site.setup or site.container):
             _check_python(plan, name)
