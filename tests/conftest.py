@@ -18,7 +18,7 @@ def here(tmp_path, monkeypatch):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--leave-out-nothing", action="store_true", help="fail a test whose needs the machine does not meet")
+    parser.addoption("--leave-out-nothing", action="store_true", help="fail where a test lacks what it needs")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -40,7 +40,7 @@ def check_cluster(plan: Plan, jobs: Jobs) -> None:
         if refusal := request.refusal(site):
             raise StudyError(
                 f"experiments.{plan.cells[name].axes['experiment']}: SLURM can never run the {rule} job of {name} on "
-                f"the nodes that are up. It needs {request}: {refusal}\n"
+                f"the nodes that are up in {site.partition or 'the default partition'}. It needs {request}: {refusal}\n"
                 "Check slurm/site.yaml against `sinfo`; then the experiment's `devices`, `time_limit_minutes` and "
                 "`memory_gb`, and `hardware.devices_per_node`."
             )
