@@ -3,6 +3,7 @@
 
 # account: my-project
 # partition: gpu
+# cpu_partition: cpu       # For packing data, if that partition takes only jobs with a GPU.
 # qos: normal
 # constraint: skylake&ib   # Node features, as for sbatch --constraint.
 # gpu_type: v100           # As in --gpus-per-node=v100:8.

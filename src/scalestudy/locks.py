@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 from typing import IO
 
+from scalestudy.errors import StudyError
+
 log = logging.getLogger(__name__)
 
 
@@ -19,6 +21,11 @@ def _taken(file: IO[bytes], mode: int) -> bool:
         fcntl.flock(file, mode | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    except OSError as error:
+        raise StudyError(
+            f"{file.name} cannot be locked ({error.strerror}); use a file system that supports flock, such as Lustre "
+            "mounted with the `flock` option"
+        ) from error
     return True
 
 

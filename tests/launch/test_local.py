@@ -79,7 +79,7 @@ def test_a_cell_is_pinned_stays_on_loopback_and_ends_with_its_launcher(training,
         assert cores[0] != cores[1]
         addresses = {one.laddr.ip for process in folder.processes() for one in process.net_connections("inet")}
         assert addresses == ({"127.0.0.1"} if sync == "ps" else set())
-        assert "running, at step" in folder.scalestudy("status").stdout
+        assert "at step" in folder.scalestudy("status").stdout
         wait_for(lambda: " of 1000003 after " in folder.output)
 
         job.kill()

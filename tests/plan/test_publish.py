@@ -90,6 +90,7 @@ def test_time_to_target_is_a_geometric_mean_and_needs_every_cell(published):
     experiment = LEARN | {"devices": [2, 4], "repeats": 2, "target": {"val_accuracy": 0.9}}
     table = published(experiment, results | {4: each("accuracies", early, never)}).table("convergence")
     assert table["reached"].tolist() == [2, 2, 1]
+    assert table["note"].str.contains("upper bound").all()
     assert table["seconds_to_target"].fillna(0).tolist() == pytest.approx([20, 5, 0])
     assert table["speedup_to_target"].fillna(0).tolist() == pytest.approx([1, 4, 0])
 
@@ -114,3 +115,11 @@ def test_a_fall_from_infiniband_to_tcp_shows(published, transport, warned):
     folder = published(SPEED | {"devices": 2}, {1: [{}], 2: [{"transport": transport, "rdma": ["mlx5_0"]}]})
     assert folder.table("scaling")["transport"].tolist() == ["one node", transport]
     assert ("1 cell sent gradients over TCP" in folder.report.read_text()) == warned
+
+
+def test_a_baseline_from_outside_slurm_is_pointed_out(here):
+    folder = here(study_of(SPEED | {"devices": 2}))
+    _, on_cluster = (store_result(cell) for cell in folder.cells().values())
+    on_cluster.record("provenance", {"slurm": {"job_id": "7"}})
+    assert main(["report"]) == 0
+    assert folder.table("scaling")["note"].str.contains("mixes cells that ran on SLURM").tolist() == [False, True]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 import signal
 
@@ -15,7 +16,7 @@ pytestmark = NEEDS_SLURM
 
 ACROSS = {"devices": 2, "baseline_devices": 2}
 ENDLESS = SPEED | ACROSS | {"steps": 10**6}
-LEARNING = LEARN | ACROSS | {"epochs": 14, "checkpoint_seconds": 0.5}
+LEARNING = LEARN | ACROSS | {"epochs": 18, "checkpoint_seconds": 0.5}
 HARDWARE = {"devices_per_node": 1, "oversubscribe": True}
 
 
@@ -64,9 +65,15 @@ def ended_as(folder, driver):
     return row.status, row.note
 
 
-def lose(cluster, node):
+def preempt(cluster, grace_seconds):
+    cluster.run("scontrol", "update", "PartitionName=cpu", f"GraceTime={grace_seconds}")
+    cluster.run("srun", "--partition=urgent", "--nodes=3", "--exclusive", "true")
+
+
+def lose(cluster, node, noticed=lambda: True):
     """As a power cut does. The controller would notice by itself after five minutes."""
     cluster.run("sh", "-c", f"kill -9 $(ip netns pids {node})")
+    wait_for(noticed)
     cluster.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=lost")
 
 
@@ -85,13 +92,15 @@ def test_a_killed_or_stopped_rank_or_a_cancelled_job_is_a_clear_failure(cluster,
         assert (status, note in found) == ("failed", True), found
 
 
-def test_a_throughput_cell_starts_over_after_a_requeue(cluster, under_way):
-    with under_way(ENDLESS | {"steps": 1500}) as (folder, driver, name):
+def test_a_throughput_cell_starts_over_after_a_requeue_and_a_suspension_is_marked(cluster, under_way):
+    with under_way(ENDLESS | {"steps": 2500}) as (folder, driver, name):
         wait_for(lambda: folder.step(name))
-        cluster.run("scontrol", "requeue", folder.job_of(name))
-        assert ended_as(folder, driver)[0] == "done"
+        cluster.run("scontrol", "requeue", job := folder.job_of(name))
+        wait_for(lambda: folder.step(name, 2))
+        cluster.run("sh", "-c", f"scontrol suspend {job}; sleep 3; scontrol resume {job}")
+        assert ended_as(folder, driver) == ("done", "timings are unreliable: it was suspended for a while")
         outcome = folder.record(name, "outcome", 2)
-        assert (outcome["first_step"], outcome["steps"]) == (0, 1503)
+        assert (outcome["first_step"], outcome["steps"]) == (0, 2503)
 
 
 def test_a_waiting_job_survives_an_edit_and_a_new_driver_waits_for_it(cluster, under_way):
@@ -108,14 +117,16 @@ def test_a_waiting_job_survives_an_edit_and_a_new_driver_waits_for_it(cluster, u
                 (folder.path / path).write_text("[ broken")
             cluster.run("scontrol", "release", job)
             assert ended_as(folder, second)[0] == "done"
-        assert folder.attempts()[name] == 1
+        late = shlex.join(["env", "SCALESTUDY_LAUNCHER=slurm", *folder.job_command("train", name)])
+        cluster.run("sbatch", "--wait", f"--wrap={late}", folder=folder.path)
+        assert folder.attempts()[name] == 1, "a job that comes too late leaves the result alone"
 
 
 def test_a_second_job_for_a_running_cell_gives_way(cluster, under_way):
     with under_way(ENDLESS, exclusive=False) as (folder, driver, name):
         wait_for(lambda: folder.step(name))
         job = folder.job_of(name)
-        assert f"train job {job} is running; running, at step" in folder.scalestudy("status").stdout
+        assert f"train job {job} is running; at step" in folder.scalestudy("status").stdout
         os.killpg(driver.pid, signal.SIGKILL)
         wait_for(lambda: not folder.drivers())
         (folder.path / "results/.uses-slurm").unlink()  # The new driver now knows nothing of that job.
@@ -146,21 +157,30 @@ def test_a_job_that_slurm_ends_at_its_time_limit_is_a_clear_failure(cluster, und
 
 
 def test_requeue_preemption_and_a_lost_node_end_in_the_weights_of_an_undisturbed_run(cluster, under_way, reference):
-    """Last in this file, since the node does not come back."""
+    """This test and the next come last, since a lost node does not come back."""
     with under_way(LEARNING) as (folder, driver, name):
         job = folder.job_of(name)
         faults = [
             lambda: cluster.run("scontrol", "requeue", job),
-            lambda: cluster.run("srun", "--partition=urgent", "--nodes=3", "--exclusive", "true"),
-            lambda: lose(cluster, folder.record(name, "provenance", 3)["slurm"]["nodes"][0]),
+            lambda: preempt(cluster, grace_seconds=0),
+            lambda: preempt(cluster, grace_seconds=60),
+            lambda: lose(cluster, folder.record(name, "provenance", 4)["slurm"]["nodes"][0]),
         ]
         for number, fault in enumerate(faults, start=1):
             wait_for(lambda number=number: len(saved_parts(folder, name)) == number)
             fault()
         status, note = ended_as(folder, driver)
-        assert (status, note.count(",")) == ("done", 2), note
-        assert largest_difference(folder.weights(name, 4), reference[2]) == 0
+        assert (status, note.count(",")) == ("done", 3), note
+        assert largest_difference(folder.weights(name, 5), reference[2]) == 0
         assert 'id="failures"' not in folder.report.read_text()
+
+
+def test_a_node_that_is_lost_before_slurm_knows_is_a_clear_failure(cluster, under_way):
+    with under_way(ENDLESS | {"stall_seconds": 5}) as (folder, driver, name):
+        wait_for(lambda: folder.step(name))
+        second = folder.record(name, "provenance")["slurm"]["nodes"][1]
+        lose(cluster, second, noticed=lambda: cluster.queue("%T") != ["RUNNING"])
+        assert ended_as(folder, driver)[0] == "failed"
 
 
 def saved_parts(folder, name):

@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from support import LEARN, largest_difference, study_of, succeeded, wait_for
+from support import LEARN, largest_difference, run, study_of, succeeded, wait_for
 
 from scalestudy.store.checkpoint import Checkpoint
 
@@ -48,3 +48,14 @@ def test_a_killed_cell_goes_on_to_the_same_weights_and_curve(here, monkeypatch, 
         assert ours["curve/train_seconds"][0] == saved.curve[0].train_seconds
         assert resumed["train_seconds"] >= ours["steps/step_seconds"][0].sum() - 1e-6
         assert not ours["steps/timed"][saved.steps]
+
+
+def test_a_worker_run_by_hand_keeps_its_own_checkpoint_and_refuses_another_cell_s(here):
+    folder = here(study_of(LEARN | {"epochs": 0.1, "repeats": 2}))
+    first, second = folder.freeze()
+    succeeded(folder.job("train", first))
+    command = folder.record(first, "provenance")["worker_command"].replace(
+        f"results/cells/{first}/attempts/0001", "out"
+    )
+    assert "samples/s" in succeeded(run(["sh", "-c", f"{command} --checkpoint-seconds 0.001"]))
+    assert f"out/checkpoint.h5 belongs to {first}" in run(["sh", "-c", command.replace(first, second)]).stdout

@@ -32,8 +32,12 @@ def convergence_table(cells: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
 def _row(point: Point, axes: Sequence[str]) -> Row:
     done = [row for row in point.cells if row["status"] == "done"]
     row = point.describe(axes, len(point.cells), len(point.baseline))
+    notes = [row["note"]]
     if unscored := len(done) - len(values(done, "test_accuracy")):
-        row["note"] = "; ".join(filter(None, [row["note"], f"{unscored} of {len(done)} cells: not evaluated"]))
+        notes.append(f"{unscored} of {len(done)} not evaluated")
+    if any(one["met_at_once"] for one in point.cells + point.baseline):
+        notes.append("some cells had met the target by their first validation, so their time to it is an upper bound")
+    row["note"] = "; ".join(filter(None, notes))
     for column in ("test_accuracy", "test_loss", "val_loss"):
         row[column] = fmean(found) if (found := values(done, column)) else NAN
     return row | {key: point.first[key] for key in ("lr", "parity_margin", "target")} | _parity(point) | _time(point)

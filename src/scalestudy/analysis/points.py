@@ -1,7 +1,7 @@
 """Groups cells into points, and sets each point beside its baseline.
 
 The input has a row for each cell of each series, with the axes and `series, is_baseline, status, device_model,
-transport, unreliable`.
+transport, job_id, unreliable`.
 """
 
 from collections import Counter, defaultdict
@@ -60,9 +60,11 @@ class Point:
 
     def _notes(self, repeats: int, baseline_repeats: int) -> Iterator[str]:
         for status, count in Counter(row["status"] for row in self.planned if row["status"] != "done").items():
-            yield f"{count} of {len(self.planned)} cells: {status.replace('_', ' ')}"
+            yield f"{count} of {len(self.planned)} {status.replace('_', ' ')}"
         if others := _models(self.planned) - {self.device_model}:
             yield f"cells that ran on {' or '.join(sorted(others))} are kept apart"
+        if len({bool(row["job_id"]) for row in self.cells + self.baseline}) > 1:
+            yield "it mixes cells that ran on SLURM with cells that did not; give each place its own hardware.label"
         if len(transports := {row["transport"] for row in self.cells}) > 1:
             yield f"its cells used different transports: {' and '.join(sorted(transports))}"
         if repeats and not baseline_repeats:

@@ -12,6 +12,7 @@ from scalestudy.launch import slurm
 from scalestudy.plan import checks
 from scalestudy.plan.selection import select
 from scalestudy.plan.state import Plan
+from scalestudy.report.words import counted
 from scalestudy.store import outputs
 
 
@@ -37,14 +38,14 @@ def plan(study: Plan, profile: str | None) -> None:
         columns = ["cell", "experiment", "devices", "nodes", "global_batch", "lr", "minutes", "device_hours", "why"]
         _print_table(columns, rows)
     print(
-        f"{study.study.name}: {len(study.cells):,} cells, {len(study.cells) - len(rows):,} finished, "
+        f"{study.study.name}: {counted(len(study.cells), 'cell')}, {len(study.cells) - len(rows):,} finished, "
         f"{len(rows):,} to train, {len(study.to_evaluate):,} to evaluate"
     )
     if not (jobs := study.jobs_left):
         return
     nodes = max(study.request(*job).nodes for job in jobs)
     print(
-        f"On SLURM: {len(jobs):,} job{'s' * (len(jobs) > 1)} of up to {nodes:,} node{'s' * (nodes > 1)}, "
+        f"On SLURM: {counted(len(jobs), 'job')} of up to {counted(nodes, 'node')}, "
         f"at most {checks.device_hours(study, jobs):,.1f} device-hours",
         flush=True,
     )
@@ -81,7 +82,7 @@ def status(study: Plan, summary: bool) -> None:
             rows.append([name, statuses[name], f"{speed:,.1f}" if speed else "", "; ".join(n for n in notes if n)])
         _print_table(["cell", "status", "samples/s", "note"], rows)
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(statuses.values()).most_common())
-    print(f"{study.study.name}: {len(statuses):,} cells, {counts}")
+    print(f"{study.study.name}: {counted(len(statuses), 'cell')}, {counts}")
     if (page := study.folder / "report.html").exists():
         current = outputs.stamp_of(study.folder) == study.fingerprint
         print(f"Report{'' if current else ' (out of date; `scalestudy report` renews it)'}: {page.absolute()}")

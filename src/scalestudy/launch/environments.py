@@ -43,7 +43,9 @@ class Interpreter:
 
     def command(self, module: str, *arguments: str) -> list[str]:
         # -I keeps the user's PYTHONPATH out of a locked environment. A site's own Python may depend on it.
-        python = [*self.prefix, str(self.python), *["-I"] * self.managed, "-u"]
+        libraries = self.variables().get("LD_LIBRARY_PATH") if self.prefix else None  # Apptainer drops the variable.
+        again = ["sh", "-c", 'LD_LIBRARY_PATH="$0:$LD_LIBRARY_PATH" exec "$@"', libraries] if libraries else []
+        python = [*self.prefix, *again, str(self.python), *["-I"] * self.managed, "-u"]
         return [*python, str(PACKAGE / "boot.py"), module, *arguments]
 
     def variables(self) -> dict[str, str]:

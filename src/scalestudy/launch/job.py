@@ -38,6 +38,7 @@ class Job:
     time_limit_minutes: int
     continuations: int
     exclusive: bool
+    after_attempt: int  # The result when it was planned. A later one means that its work has been done.
     site: Site
 
     @property

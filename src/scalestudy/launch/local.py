@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import signal
+from collections.abc import Iterator
 from typing import IO, Any
 
 import psutil
@@ -19,7 +20,7 @@ from scalestudy.launch.processes import Children, Process, thread_variables
 from scalestudy.launch.shim import RANK, SERVER
 from scalestudy.locks import lock
 from scalestudy.store import live
-from scalestudy.store.attempts import Attempt
+from scalestudy.store.attempts import Attempt, StoredCell
 
 DRIVER_VARIABLE = "SCALESTUDY_DRIVER_PID"
 
@@ -39,6 +40,12 @@ class LocalLauncher:
 
     def interpreter(self) -> Interpreter:
         return interpreter_for(self._cell, self._job.python)
+
+    @contextlib.contextmanager
+    def claim(self, stored: StoredCell) -> Iterator[bool]:
+        with lock(stored.lock, f"another job that is running {stored.name}"):
+            _check_driver()
+            yield True
 
     def turn(self, timed: bool) -> IO[bytes]:
         path = cache_folder() / "locks" / f"{platform.node()}.lock"
@@ -71,13 +78,8 @@ class LocalLauncher:
             commands.append([mpiexec, "-n", str(workers), *through_shim, RANK])
         return commands
 
-    def check(self, attempt: Attempt | None) -> None:
-        """A job that outlived its driver would run beside the next driver's jobs, and bend their timings."""
-        if pid := os.environ.get(DRIVER_VARIABLE):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                if psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE:
-                    return
-            raise StudyError("the Snakemake that started it has ended")
+    def check(self, attempt: Attempt) -> None:
+        _check_driver()
 
     def ask_for_stacks(self, attempt: Attempt, ranks: list[str], children: Children) -> None:
         for name in ranks:
@@ -86,4 +88,13 @@ class LocalLauncher:
                     os.kill(state["pid"], signal.SIGUSR2)
 
     def go_on_later(self, attempt: Attempt) -> None:
-        raise StudyError("it stopped at a checkpoint; the next run goes on from there")
+        """The next run does."""
+
+
+def _check_driver() -> None:
+    """A job that outlived its driver would run beside the next driver's jobs, and bend their timings."""
+    if pid := os.environ.get(DRIVER_VARIABLE):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE:
+                return
+        raise StudyError("the Snakemake that started it has ended")

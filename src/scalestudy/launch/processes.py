@@ -18,7 +18,7 @@ from scalestudy.cell import Cell
 from scalestudy.launch import shim
 from scalestudy.launch.environments import Interpreter
 from scalestudy.store import live
-from scalestudy.store.attempts import Attempt
+from scalestudy.store.attempts import Attempt, StoredCell
 
 LOOPBACK = "127.0.0.1"
 SCHEDULER = "scheduler"
@@ -48,6 +48,9 @@ class Launcher(Protocol):
 
     def interpreter(self) -> Interpreter: ...
 
+    def claim(self, stored: StoredCell) -> AbstractContextManager[bool]:
+        """Keeps other jobs off the cell. Yields whether it is still to be trained."""
+
     def turn(self, timed: bool) -> AbstractContextManager[object]:
         """Waits until the hardware is free, and keeps it so."""
 
@@ -56,13 +59,13 @@ class Launcher(Protocol):
     def commands(self, names: list[str], through_shim: list[str], interpreter: Interpreter) -> list[list[str]]:
         """What starts the shims. The workers' command comes last."""
 
-    def check(self, attempt: Attempt | None) -> None:
+    def check(self, attempt: Attempt) -> None:
         """Called while the cell runs. Raises if it must end at once."""
 
     def ask_for_stacks(self, attempt: Attempt, ranks: list[str], children: Children) -> None: ...
 
     def go_on_later(self, attempt: Attempt) -> None:
-        """Called after the workers have stopped at a checkpoint. Raises if the cell cannot go on."""
+        """Called after an attempt without a result. Returns only if the cell is not to go on by itself."""
 
 
 def thread_variables(threads: int) -> dict[str, str]:

@@ -1,6 +1,5 @@
-"""What the launcher knows of an attempt before it starts. The workers add what only they can see."""
+"""What the launcher records of an attempt. The workers add what only they can see."""
 
-import os
 import platform
 import subprocess
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scalestudy import __version__
+from scalestudy.cell import Cell
 from scalestudy.installation import WORKFLOW
 from scalestudy.store.attempts import StoredCell
 
@@ -23,8 +23,21 @@ def describe(stored: StoredCell, on_slurm: bool) -> dict[str, Any]:
         "commit": _commit(WORKFLOW) if (WORKFLOW / ".git").exists() else "",
         "study_commit": _commit(Path.cwd()),
         "command": stored.repeat_command(on_slurm),
-        "variables": {key: value for key, value in os.environ.items() if key.startswith(_TUNING_PREFIXES)},
     }
+
+
+def tuning_variables(variables: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in variables.items() if key.startswith(_TUNING_PREFIXES)}
+
+
+def crowding(cell: Cell, workers: list[dict[str, Any]]) -> str:
+    """Says so if the workers of a node really had fewer cores than their devices are due."""
+    for node in dict.fromkeys(worker["node"] for worker in workers):
+        there = [worker for worker in workers if worker["node"] == node]
+        cores = len({core for worker in there for core in worker["cores"]})
+        if cores < (due := cell.cpus_per_device * sum(len(worker["devices"]) for worker in there)):
+            return f"the workers on {node} had {cores} cores, not {due}"
+    return ""
 
 
 def _commit(folder: Path) -> str:

@@ -18,7 +18,6 @@ from scalestudy.launch.local import LocalLauncher
 from scalestudy.launch.processes import Launcher
 from scalestudy.launch.srun import SlurmLauncher
 from scalestudy.launch.watch import CellFailed, Watch, ending, tail
-from scalestudy.locks import lock
 from scalestudy.store.attempts import FINISHED, Attempt, StoredCell, read_spec
 from scalestudy.store.trace import read_result
 
@@ -28,52 +27,70 @@ log = logging.getLogger(__name__)
 def train(name: str) -> None:
     """Add an attempt to the cell, and raise if it fails."""
     cell, job, launcher = _open(StoredCell(name))
-    launcher.check(None)
-    with lock(StoredCell(name).lock, f"another job that is running {name}"):
-        stored = StoredCell(name)
-        if stored.attempts and stored.attempts[-1] == stored.result:
-            stored.result.checkpoint.unlink(missing_ok=True)  # Left by a kill just after the result. A rerun is whole.
-        attempt = stored.new_attempt()
-        start = time.monotonic()
-        try:
-            outcome = _run(stored, attempt, cell, job, launcher)
-        except CellFailed as failure:
-            outcome = failure.outcome
-        except StudyError as error:
-            outcome = CellFailed(str(error)).outcome
-        except KeyboardInterrupt:
-            outcome = CellFailed("it was interrupted", status="interrupted").outcome
-        outcome["wall_seconds"] = time.monotonic() - start
-        attempt.record("outcome", outcome)
-        shutil.rmtree(attempt.live, ignore_errors=True)
-        if outcome["status"] in FINISHED:
-            attempt.checkpoint.unlink(missing_ok=True)
-    if outcome.get("at_time_limit"):
+    with launcher.claim(StoredCell(name)) as wanted:
+        if wanted:
+            attempt = _add_attempt(StoredCell(name), cell, job, launcher)
+    if not wanted:
+        log.info("%s has finished since this job was planned", name)
+    elif attempt.outcome["status"] in FINISHED:
+        speed = attempt.outcome.get("samples_per_second")
+        log.info("%s: %s", name, f"{speed:,.1f} samples/s" if speed else attempt.outcome["reason"])
+    else:
         try:
             launcher.go_on_later(attempt)
         except StudyError as error:
-            attempt.record("outcome", outcome := outcome | CellFailed(str(error)).outcome)
-    if outcome["status"] not in FINISHED:
+            if attempt.outcome["status"] == "interrupted":
+                attempt.record("outcome", attempt.outcome | CellFailed(str(error)).outcome)
+        outcome = attempt.outcome
         raise StudyError(f"{outcome['output']}\n{name} failed: {outcome['reason']}\nlogs: {attempt.folder}".strip())
-    stored.done_marker.touch()
-    log.info("%s: %s", name, outcome.get("reason") or f"{outcome['samples_per_second']:,.1f} samples/s")
+    StoredCell(name).done_marker.touch()
+
+
+def _add_attempt(stored: StoredCell, cell: Cell, job: Job, launcher: Launcher) -> Attempt:
+    if stored.attempts and stored.attempts[-1] == stored.result:
+        stored.result.checkpoint.unlink(missing_ok=True)  # Left by a kill just after the result. A rerun is whole.
+    attempt = stored.new_attempt()
+    start = time.monotonic()
+    try:
+        outcome = _run(stored, attempt, cell, job, launcher)
+    except CellFailed as failure:
+        outcome = failure.outcome
+    except StudyError as error:
+        outcome = CellFailed(str(error)).outcome
+    except KeyboardInterrupt:
+        outcome = CellFailed("it was interrupted", status="interrupted").outcome
+    attempt.record("outcome", outcome | {"wall_seconds": time.monotonic() - start})
+    shutil.rmtree(attempt.live, ignore_errors=True)
+    if outcome["status"] in FINISHED:
+        attempt.checkpoint.unlink(missing_ok=True)
+    return attempt
 
 
 def _run(stored: StoredCell, attempt: Attempt, cell: Cell, job: Job, launcher: Launcher) -> dict[str, Any]:
+    def note(**values: Any) -> None:
+        attempt.record("provenance", attempt.provenance | values)
+
     with launcher.turn(timed=True), processes.reserved_port() as port:
-        described = provenance.describe(stored, isinstance(launcher, SlurmLauncher)) | launcher.describe()
-        attempt.record("provenance", described)
+        note(**provenance.describe(stored, isinstance(launcher, SlurmLauncher)), **launcher.describe())
         interpreter = _prepare(job, launcher)
         worker = _worker_command("train", interpreter, stored, attempt, job)
-        attempt.record("provenance", described | {"worker_command": shlex.join(worker)})
+        planned = launcher.plan(worker, interpreter, port)
+        variables = provenance.tuning_variables(os.environ | planned[f"{shim.RANK}-0"].variables)
+        note(worker_command=shlex.join(worker), variables=variables)
         if attempt.checkpoint.exists():
             log.info("%s goes on from its checkpoint", stored.name)
-        planned = launcher.plan(worker, interpreter, port)
         with processes.started(launcher, planned, interpreter, attempt) as children:
-            whole = Watch(launcher, attempt, job, list(planned), children, stored.name).until_finished()
+            watch = Watch(launcher, attempt, job, list(planned), children, stored.name)
+            whole = watch.until_finished()
+            if watch.was_paused:
+                note(unreliable="it was suspended for a while")
     if not whole:
         return CellFailed("it stopped near its time limit", status="interrupted").outcome | {"at_time_limit": True}
-    return read_result(attempt.trace)
+    result = read_result(attempt.trace)
+    if result["status"] == "done" and result["steps"] <= cell.untimed_steps:
+        note(unreliable="it had no more steps than `untimed_steps`")
+    note(unreliable=attempt.provenance["unreliable"] or provenance.crowding(cell, result["workers"]))
+    return result
 
 
 def evaluate(name: str) -> None:

@@ -87,7 +87,7 @@ def main(folder: Path, name: str) -> int:
         _, status = os.waitpid(child.pid, os.WUNTRACED | os.WCONTINUED)
         if os.WIFEXITED(status) or os.WIFSIGNALED(status):
             return _ended(folder, name, os.waitstatus_to_exitcode(status))
-        state["stopped"] = os.WIFSTOPPED(status)
+        state |= {"stopped": os.WIFSTOPPED(status), "paused": True}
 
 
 if __name__ == "__main__":

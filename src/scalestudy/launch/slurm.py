@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,16 +14,28 @@ LAUNCHER_VARIABLE = "SCALESTUDY_LAUNCHER"  # "slurm" in the jobs that the driver
 _ENDED = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED REVOKED TIMEOUT"
 
 
-def run(*command: str) -> str:
+def run(*command: str, tries: int = 1) -> str:
+    """`tries` is for questions, which a busy controller may leave unanswered."""
+    # A user's own filters would hide jobs and partitions.
+    variables = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SINFO_"))}
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
+        )
     except FileNotFoundError:
         raise StudyError(f"{command[0]} is not on the PATH; run this on a cluster's submit host") from None
     except subprocess.TimeoutExpired:
         raise StudyError(f"{command[0]} gave no answer in two minutes; check that SLURM is up") from None
+    if done.returncode and tries > 1 and re.search("timed out|Unable to contact", done.stderr):
+        time.sleep(10)
+        return run(*command, tries=tries - 1)
     if done.returncode:
         raise StudyError("; ".join(done.stderr.strip().splitlines()) or f"{command[0]} failed")
     return done.stdout
+
+
+def ask(*command: str) -> str:
+    return run(*command, tries=4)
 
 
 def is_reachable() -> bool:
@@ -72,16 +85,16 @@ class QueuedJob:
 
 def jobs() -> list[QueuedJob]:
     """Oldest first. SLURM forgets a job some minutes after its end."""
-    listing = run("squeue", "--noheader", "--all", "--states=all", f"--name={job_name()}", "--format=%i|%T|%k|%r")
+    listing = ask("squeue", "--noheader", "--all", "--states=all", f"--name={job_name()}", "--format=%i|%T|%k|%r")
     found = []
     for number, state, comment, reason in (line.split("|", 3) for line in listing.splitlines()):
-        if match := re.fullmatch(r"rule_(\w+?)_wildcards_(.+)", comment):  # As Snakemake's plugin writes it.
-            found.append(QueuedJob(number, state, reason, *match.groups()))
+        match = re.search(r"rule_(\w+?)_wildcards_([\w.-]+)", comment)  # As Snakemake's plugin writes it.
+        found.append(QueuedJob(number, state, reason, *(match.groups() if match else ("", ""))))
     return sorted(found, key=lambda job: int(job.id))
 
 
 def seconds_left(job_id: str) -> float:
-    return parse_duration(run("squeue", "--noheader", f"--jobs={job_id}", "--format=%L").strip())
+    return parse_duration(ask("squeue", "--noheader", f"--jobs={job_id}", "--format=%L").strip())
 
 
 def longest_seconds(partition: str | None) -> float:
@@ -107,12 +120,16 @@ def parse_duration(text: str) -> float:
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
+def is_being_preempted(job_id: str) -> bool:
+    return bool(re.search(r"\bPreemptTime=\d", ask("scontrol", "show", "job", job_id)))
+
+
 def nodes_of(job_id: str) -> list[str]:
-    hostlist = run("squeue", "--noheader", f"--jobs={job_id}", "--format=%N").strip()
-    return run("scontrol", "show", "hostnames", hostlist).split()
+    hostlist = ask("squeue", "--noheader", f"--jobs={job_id}", "--format=%N").strip()
+    return ask("scontrol", "show", "hostnames", hostlist).split()
 
 
 def address_of(node: str) -> str:
     """Its name or address as SLURM reaches it, which need not be its SLURM name."""
-    match = re.search(r"\bNodeAddr=(\S+)", run("scontrol", "show", "node", node))
+    match = re.search(r"\bNodeAddr=(\S+)", ask("scontrol", "show", "node", node))
     return match[1] if match else node

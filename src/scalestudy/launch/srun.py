@@ -5,6 +5,7 @@ import logging
 import shlex
 import signal
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
@@ -13,15 +14,17 @@ from scalestudy.cell import Cell
 from scalestudy.errors import StudyError
 from scalestudy.launch import processes, slurm
 from scalestudy.launch.addresses import own_address
-from scalestudy.launch.environments import Interpreter, interpreter_for
+from scalestudy.launch.environments import Environment, Interpreter, interpreter_for
 from scalestudy.launch.job import Job
 from scalestudy.launch.processes import SCHEDULER, Children, Process, thread_variables
 from scalestudy.launch.shim import RANK, SERVER
+from scalestudy.locks import try_lock
 from scalestudy.store import live
 from scalestudy.store.attempts import Attempt, StoredCell
 
 log = logging.getLogger(__name__)
 
+LOCK_SECONDS = 90  # For the processes of an ending job to go.
 LAST_SECONDS = 5  # Kept free for recording why the cell ended.
 
 
@@ -52,7 +55,26 @@ class SlurmLauncher:
         prefix = ["bash", "--login", "-c", script, "setup"] * bool(site.setup) + shlex.split(site.container or "")
         if prefix and self._job.python:  # It may exist only in the container, or after a `module load`.
             return Interpreter.unchecked(self._job.python, prefix)
+        if not self._job.python and not (environment := Environment.of(self._cell)).ready:
+            # Building it here would first delete it, under every other job.
+            raise StudyError(
+                f"{self._nodes[0]} cannot see {environment.folder}/bin/python, or the Python that it links to; put "
+                "SCALESTUDY_CACHE and Python 3.11 on a file system that all nodes share"
+            )
         return replace(interpreter_for(self._cell, self._job.python), prefix=tuple(prefix))
+
+    @contextlib.contextmanager
+    def claim(self, stored: StoredCell) -> Iterator[bool]:
+        """The queue decides. Some file systems keep a lock only within one node, or after its node is lost."""
+        deadline = time.monotonic() + LOCK_SECONDS
+        self._refuse_a_twin()
+        while not (held := try_lock(stored.lock)) and time.monotonic() < deadline:
+            time.sleep(1)
+        with held or contextlib.nullcontext():
+            if not held:
+                self._refuse_a_twin()
+            result = StoredCell(stored.name).result
+            yield result is None or result.number <= self._job.after_attempt
 
     def turn(self, timed: bool) -> contextlib.nullcontext[None]:
         return contextlib.nullcontext()
@@ -93,6 +115,7 @@ class SlurmLauncher:
         node_cpus = cell.layout[0] * cell.cpus_per_device
         # With --overlap the servers share the workers' cores, as they do on one machine.
         srun = ["srun", "--overlap", "--kill-on-bad-exit=1", "--export=ALL", "--mem=0", f"--nodes={nodes}"]
+        srun += ["--threads-per-core=1"] * (cell.device == "cpu")
         servers = [f"--ntasks={nodes}", "--distribution=cyclic", f"--cpus-per-task={node_cpus}", "--gres=none"]
         # `plane` fills each node before the next. There is no --gpus-per-task: a worker that cannot see its
         # neighbours' GPUs cannot copy to them directly. Each takes its own by number.
@@ -101,11 +124,8 @@ class SlurmLauncher:
         helpers = [[*through_shim, SCHEDULER], [*srun, *servers, "--mpi=none", *through_shim, SERVER]]
         return [*helpers * (cell.sync == "ps"), [*srun, *ranks, *through_shim, RANK]]
 
-    def check(self, attempt: Attempt | None) -> None:
+    def check(self, attempt: Attempt) -> None:
         """SLURM's warning signal reaches the workers or kills the job, so the launcher watches the clock itself."""
-        if attempt is None:
-            self._refuse_a_twin()
-            return
         if not self._stop_asked and self._left < self._margin:
             with contextlib.suppress(StudyError):  # The limit may have been raised.
                 self._deadline = time.monotonic() + slurm.seconds_left(self._id)
@@ -120,7 +140,6 @@ class SlurmLauncher:
         return self._deadline - time.monotonic()
 
     def _refuse_a_twin(self) -> None:
-        """The cell's lock is not enough: some cluster file systems keep a lock only within one node."""
         at_work = [attempt.job_id for attempt in StoredCell(self._cell.name).attempts if not attempt.outcome]
         for job in slurm.jobs():
             is_twin = (job.rule, job.subject, job.state) == ("train", self._cell.name, "RUNNING") and job.id != self._id
@@ -132,13 +151,19 @@ class SlurmLauncher:
         time.sleep(1)
 
     def go_on_later(self, attempt: Attempt) -> None:
-        earlier = [one for one in StoredCell(self._cell.name).attempts if one != attempt and one.job_id == self._id]
-        if sum(bool(one.outcome.get("at_time_limit")) for one in earlier) >= self._job.continuations:
-            raise StudyError(
-                f"it has used its time limit and its {self._job.continuations} `continuations`; "
-                "the next run goes on from its checkpoint"
-            )
-        log.info("%s is near its time limit, and goes back into the queue with a checkpoint", self._cell.name)
+        if attempt.outcome.get("at_time_limit"):
+            earlier = [one for one in StoredCell(self._cell.name).attempts if one != attempt and one.job_id == self._id]
+            if sum(bool(one.outcome.get("at_time_limit")) for one in earlier) >= self._job.continuations:
+                raise StudyError(
+                    f"it has used its time limit and its {self._job.continuations} `continuations`; "
+                    "the next run goes on from its checkpoint"
+                )
+        elif slurm.is_being_preempted(self._id):
+            # With a grace time SLURM ends the workers first. If this process then failed, the job would not return.
+            attempt.record("outcome", attempt.outcome | {"status": "interrupted", "reason": "it was preempted"})
+        else:
+            return
+        log.info("%s goes back into the queue: %s", self._cell.name, attempt.outcome["reason"])
         slurm.run("scontrol", "requeue", self._id)
         time.sleep(120)  # SLURM ends this process.
-        raise StudyError("SLURM did not requeue its job; the next run goes on from its checkpoint")
+        raise StudyError("SLURM did not requeue its job")

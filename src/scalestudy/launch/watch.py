@@ -56,11 +56,18 @@ class Watch:
     def _ranks(self) -> list[str]:
         return [name for name in self.processes if name.startswith(RANK)]
 
+    @property
+    def was_paused(self) -> bool:
+        """Whether a process was stopped and continued, which its clock counts as training."""
+        return any(live.read(self.attempt.live, name, "state").get("paused") for name in self.processes)
+
     def until_finished(self) -> bool:
         """Return False if the workers stopped at a checkpoint."""
-        start = shown = time.monotonic()
+        start = shown = now = time.monotonic()
         while not (finished := self._finished()):
             self.launcher.check(self.attempt)
+            if time.monotonic() - now > STOPPED_SECONDS:  # This process was suspended too, and has seen nothing.
+                self._seen.clear()
             self._check_stalls()
             if (now := time.monotonic()) - shown >= max(PROGRESS_SECONDS, min(60.0, (now - start) / 10)):
                 shown = now

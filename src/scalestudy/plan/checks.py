@@ -36,11 +36,12 @@ def check_machine(plan: Plan, jobs: Jobs) -> None:
 
 def check_cluster(plan: Plan, jobs: Jobs) -> None:
     site = plan.study.slurm
-    for request, (rule, name) in {plan.request(rule, name): (rule, name) for rule, name in jobs}.items():
+    for request, (rule, name) in {plan.request(*job): job for job in reversed(list(jobs))}.items():
         if refusal := request.refusal(site):
             raise StudyError(
                 f"experiments.{plan.cells[name].axes['experiment']}: SLURM can never run the {rule} job of {name} on "
-                f"the nodes that are up in {site.partition or 'the default partition'}. It needs {request}: {refusal}\n"
+                f"the nodes that are up in {request.partition(site) or 'the default partition'}.\n"
+                f"It needs {request}: {refusal}\n"
                 "Check slurm/site.yaml against `sinfo`; then the experiment's `devices`, `time_limit_minutes` and "
                 "`memory_gb`, and `hardware.devices_per_node`."
             )

@@ -28,7 +28,7 @@ from scalestudy.store.attempts import RESULTS
 from scalestudy.study.load import load_study
 
 ENVIRONMENT_MARKERS = RESULTS / ".environments"
-_RESOURCES = "nodes tasks cpus_per_task mem_mb runtime slurm_partition qos constraint slurm_extra"
+_RESOURCES = "nodes tasks cpus_per_task mem_mb runtime slurm_account slurm_partition qos constraint slurm_extra"
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def _shown_plainly() -> Iterator[None]:
     try:
         yield
     except StudyError as error:
-        raise WorkflowError(str(error)) from None
+        sys.exit(f"scalestudy: {error}")  # Snakemake would add a traceback to any exception.
 
 
 class Driver:

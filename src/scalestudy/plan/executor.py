@@ -4,10 +4,10 @@ The plugin's own watch waits for good on a job that SLURM has forgotten, one tha
 with sacct, one that was cancelled or has no accounting. This one asks squeue alone, which every cluster has.
 """
 
-import contextlib
 import shlex
-import time
-from collections.abc import AsyncIterator
+import signal
+import threading
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,9 @@ from typing import Any
 import snakemake_executor_plugin_slurm as plugin
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
-from scalestudy.errors import StudyError
 from scalestudy.launch import slurm
+from scalestudy.plan.queue import Follower, record_failure
 from scalestudy.plan.requests import BY_RULE
-from scalestudy.store.attempts import FINISHED, StoredCell
-
-_NOT_ITS_FAULT = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
-_MENDS = {"TIMEOUT": "; raise `time_limit_minutes`", "OUT_OF_MEMORY": "; raise `memory_gb`"}
-MOST_REQUEUES = 10
 
 
 class Executor(plugin.Executor):  # type: ignore[misc]
@@ -30,8 +25,12 @@ class Executor(plugin.Executor):  # type: ignore[misc]
         super().__post_init__(test_mode)
         self.run_uuid = slurm.job_name()  # The plugin names its jobs by this.
         self.logger.info(f"SLURM jobs are named {self.run_uuid}")
-        self._requeued: list[str] = []
-        self._warned = 0.0
+        self._follower = Follower(self.logger.warning)
+
+    def run_job(self, job: Any) -> None:
+        for path in job.output if job.name in ("train", "evaluate") else ():
+            Path(path).unlink(missing_ok=True)  # An old marker would vouch for a forced job that failed.
+        super().run_job(job)
 
     def format_job_exec(self, job: Any) -> str:
         """The rule's own command. The plugin would start Snakemake in the job, which would read a config that may have
@@ -40,60 +39,36 @@ class Executor(plugin.Executor):  # type: ignore[misc]
             return str(super().format_job_exec(job))
         return f"cd {shlex.quote(str(Path.cwd()))} && exec env {slurm.LAUNCHER_VARIABLE}=slurm {job.shellcmd}"
 
-    def get_account_arg(self, job: Any) -> Any:
-        """Without an account the plugin would guess one from the user's past jobs. SLURM's default is safer."""
-        return super().get_account_arg(job) if job.resources.get("slurm_account") else iter([""])
+    def get_account_arg(self, job: Any) -> Iterator[str]:
+        """The plugin would guess an account, or refuse one on a cluster without accounting. SLURM has checked it."""
+        yield _flag("-A", job.resources.get("slurm_account"))
+
+    def get_partition_arg(self, job: Any) -> str:
+        """The plugin would name the default partition, over the user's SBATCH_PARTITION."""
+        return _flag("-p", job.resources.get("slurm_partition"))
 
     async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
-        try:
-            queue = {job.id: job for job in slurm.jobs()} if active_jobs else {}
-        except StudyError as error:
-            if time.monotonic() - self._warned > 600:
-                self._warned = time.monotonic()
-                self.logger.warning(f"squeue failed, and will be asked again: {error}")
-            for info in active_jobs:
-                yield info
-            return
+        queue = self._follower.look() if active_jobs else {}
         for info in active_jobs:
-            job = queue.get(info.external_jobid)
-            if job and (not job.ended or self._requeue(job)):
+            job = (queue or {}).get(info.external_jobid)
+            if queue is None or (job and self._follower.goes_on(job)):
                 yield info
             elif job is None or job.state == "COMPLETED":
                 self.report_job_success(info)  # Snakemake checks the outputs, which settles a forgotten job.
             else:
-                self.report_job_error(info, msg=f"{record_failure(job)}. ", aux_logs=[str(info.aux["slurm_logfile"])])
-
-    def _requeue(self, job: slurm.QueuedJob) -> bool:
-        """Where a site's preemption cancels a job, SLURM does not requeue it."""
-        if job.state in _NOT_ITS_FAULT and self._requeued.count(job.id) < MOST_REQUEUES:
-            with contextlib.suppress(StudyError):
-                slurm.run("scontrol", "requeue", job.id)
-                self._requeued.append(job.id)
-                return True
-        return False
+                logs = [str(path) for path in [info.aux["slurm_logfile"]] if path.exists()]
+                self.report_job_error(info, msg=f"{record_failure(job)}. ", aux_logs=logs)
 
     def cancel_jobs(self, active_jobs: list[Any]) -> None:
         """By name, since Snakemake's list lacks the jobs that are just being submitted or checked."""
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not leave the jobs behind.
         self._job_submission_executor.shutdown(cancel_futures=True)
         slurm.run("scancel", f"--name={self.run_uuid}")
 
 
-def record_failure(job: slurm.QueuedJob) -> str:
-    """A job that SLURM ended could not say so itself. Say it in the cell's attempt, and return the reason."""
-    reason = f"SLURM job {job.id} ended as {job.state}{_MENDS.get(job.state, '')}"
-    if job.rule != "train":
-        return reason
-    stored = StoredCell(job.subject)
-    own = [attempt for attempt in stored.attempts if attempt.job_id == job.id]
-    if not own and stored.running:  # It gave way to another job.
-        return reason
-    attempt = own[-1] if own else stored.new_attempt()
-    outcome = attempt.outcome
-    if outcome.get("status") == "failed" and job.state == "FAILED":
-        return f"{reason}: {outcome['reason']}"
-    if outcome.get("status") not in FINISHED:
-        attempt.record("outcome", {"output": ""} | outcome | {"status": "failed", "reason": reason})
-    return reason
+def _flag(name: str, value: object) -> str:
+    return f" {name} {shlex.quote(str(value))}" if value else ""
 
 
 def install() -> None:

@@ -8,10 +8,11 @@ from typing import Any
 from scalestudy.cell import Cell
 from scalestudy.errors import StudyError
 from scalestudy.launch import slurm
+from scalestudy.report.words import counted
 from scalestudy.study.schema import Experiment, Slurm, Study
 
 DEFAULT_MINUTES = {"throughput": 20, "convergence": 240}
-SHORT_JOB_MINUTES = 20  # For packing and evaluating.
+SHORT_JOB_MINUTES = 20  # For packing, and the least for an evaluation.
 BASE_GB = 2  # For the launcher and a parameter server; or for packing.
 GB_PER_DEVICE = {"cpu": 4, "gpu": 8}
 
@@ -27,6 +28,7 @@ class Request:
     memory_mb: int  # For each node.
     minutes: int
     exclusive: bool = False
+    whole_cores: bool = False  # SLURM counts threads as CPUs, and two CPU devices must not share a core.
     turns: int = 1  # How often it may use its time limit.
     devices_held: int = 0  # With the idle ones of its nodes, where it keeps other jobs off them.
     on_study_hardware: bool = True
@@ -34,6 +36,9 @@ class Request:
     @property
     def device_hours(self) -> float:
         return self.devices_held * self.turns * self.minutes / 60
+
+    def partition(self, site: Slurm) -> str | None:
+        return site.partition if self.on_study_hardware else site.cpu_partition or site.partition
 
     def resources(self, site: Slurm) -> dict[str, Any]:
         """As Snakemake's SLURM plugin takes them."""
@@ -43,7 +48,8 @@ class Request:
             "cpus_per_task": self.cpus_per_task,
             "mem_mb": self.memory_mb,
             "runtime": self.minutes,
-            "slurm_partition": site.partition,
+            "slurm_account": site.account,
+            "slurm_partition": self.partition(site),
             "qos": site.qos,
             "constraint": site.constraint if self.on_study_hardware else None,
             "slurm_extra": shlex.join(self._extra_flags(site)),
@@ -53,15 +59,15 @@ class Request:
         flags = [f"--ntasks-per-node={self.tasks_per_node}", "--open-mode=append", *["--exclusive"] * self.exclusive]
         if self.gpus_per_node:  # The plugin's own `gpu` resource would multiply the tasks by the GPUs.
             flags.append(f"--gpus-per-node={f'{site.gpu_type}:' if site.gpu_type else ''}{self.gpus_per_node}")
-        if site.account:  # Not `slurm_account`, which the plugin refuses on a cluster without accounting.
-            flags.append(f"-A{site.account}")
+        if self.whole_cores:
+            flags.append("--threads-per-core=1")
         return flags + [word for text in site.sbatch_flags for word in shlex.split(text)]
 
     def refusal(self, site: Slurm) -> str:
         """Why SLURM would never run it, if so. sbatch itself accepts such a job, which then waits for good."""
-        names = {"tasks": "ntasks", "mem_mb": "mem", "runtime": "time", "slurm_partition": "partition"}
+        names = {"tasks": "ntasks", "mem_mb": "mem", "runtime": "time"}
         flags = [
-            f"--{names.get(key, key).replace('_', '-')}={value}"
+            f"--{names.get(key, key).removeprefix('slurm_').replace('_', '-')}={value}"
             for key, value in self.resources(site).items()
             if value is not None and key != "slurm_extra"
         ]
@@ -69,14 +75,14 @@ class Request:
             slurm.run("sbatch", "--test-only", *flags, *self._extra_flags(site), "--wrap=true")
         except StudyError as error:
             return str(error)
-        longest = slurm.longest_seconds(site.partition) / 60  # The test passes over this limit.
+        longest = slurm.longest_seconds(self.partition(site)) / 60  # The test passes over this limit.
         if self.minutes > longest and not (site.qos and slurm.lifts_time_limit(site.qos)):
             return f"the partition's time limit is {longest:g} minutes"
         return ""
 
     def __str__(self) -> str:
-        gpus = f"{self.gpus_per_node} GPUs, " * bool(self.gpus_per_node)
-        each = f"{gpus}{self.tasks_per_node * self.cpus_per_task} CPUs and {self.memory_mb / 1024:g} GB"
+        gpus = f"{counted(self.gpus_per_node, 'GPU')}, " * bool(self.gpus_per_node)
+        each = f"{gpus}{counted(self.tasks_per_node * self.cpus_per_task, 'CPU')} and {self.memory_mb / 1024:g} GB"
         return f"{self.nodes} x ({each}) for {self.minutes} minutes"
 
 
@@ -84,9 +90,8 @@ def _minutes(experiment: Experiment) -> int:
     return experiment.time_limit_minutes or DEFAULT_MINUTES[experiment.measure]
 
 
-def _memory_mb(experiment: Experiment, default_gb: float, at_most: bool = False) -> int:
-    chosen = experiment.memory_gb or default_gb
-    return math.ceil(1024 * (min(chosen, default_gb) if at_most else chosen))
+def _memory_mb(experiment: Experiment, default_gb: float) -> int:
+    return math.ceil(1024 * (experiment.memory_gb or default_gb))
 
 
 def for_training(study: Study, experiment: Experiment, cell: Cell) -> Request:
@@ -101,20 +106,21 @@ def for_training(study: Study, experiment: Experiment, cell: Cell) -> Request:
         memory_mb=_memory_mb(experiment, BASE_GB + per_node * GB_PER_DEVICE[cell.device]),
         minutes=_minutes(experiment),
         exclusive=exclusive,
+        whole_cores=cell.device == "cpu",
         turns=1 if timed else 1 + experiment.continuations,
         devices_held=len(cell.layout) * ((exclusive and study.hardware.devices_per_node) or per_node),
     )
 
 
 def for_evaluation(study: Study, experiment: Experiment, cell: Cell) -> Request:
-    memory = _memory_mb(experiment, BASE_GB + GB_PER_DEVICE[cell.device], at_most=True)
-    minutes = min(SHORT_JOB_MINUTES, _minutes(experiment))
+    memory = _memory_mb(experiment, BASE_GB + GB_PER_DEVICE[cell.device])
+    minutes = min(max(SHORT_JOB_MINUTES, _minutes(experiment) // 4), _minutes(experiment))
     return Request(1, 1, cell.cpus_per_device, int(cell.device == "gpu"), memory, minutes, devices_held=1)
 
 
 def for_packing(study: Study, experiment: Experiment, cell: Cell) -> Request:
     minutes = min(SHORT_JOB_MINUTES, _minutes(experiment))
-    return Request(1, 1, 1, 0, _memory_mb(experiment, BASE_GB, at_most=True), minutes, on_study_hardware=False)
+    return Request(1, 1, 1, 0, min(1024 * BASE_GB, _memory_mb(experiment, BASE_GB)), minutes, on_study_hardware=False)
 
 
 BY_RULE = {"train": for_training, "evaluate": for_evaluation, "pack": for_packing}

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import sys
 from functools import cached_property
 from pathlib import Path
 
 from scalestudy import __version__
 from scalestudy.data.packed import is_packed
+from scalestudy.errors import StudyError
 from scalestudy.files import write_json
 from scalestudy.launch.job import Job, Site, dataset_file
 from scalestudy.launch.slurm import QueuedJob
@@ -63,7 +65,11 @@ class Plan:
 
     @cached_property
     def queue(self) -> dict[str, QueuedJob]:
-        return active_jobs()
+        try:
+            return active_jobs()
+        except StudyError as error:  # Only a driver, which sets this itself, must not go on without knowing.
+            print(f"scalestudy: {error}", file=sys.stderr)
+            return {}
 
     def _experiment(self, name: str) -> Experiment:
         return self.study.experiments[self.cells[name].axes["experiment"]]
@@ -85,6 +91,7 @@ class Plan:
             time_limit_minutes=request.minutes,
             continuations=experiment.continuations,
             exclusive=request.exclusive,
+            after_attempt=result.number if (result := self.stored[name].result) else 0,
             site=Site(site.interface, site.mpi, site.setup, site.container),
         )
 

@@ -16,7 +16,16 @@ from scalestudy.study.matrix import Entry, axis_columns
 from scalestudy.study.schema import Experiment
 
 _WHOLE = ("test_images", "parameters", "peak_host_bytes", "peak_device_bytes", "attempt")
-_ONLY_FOR_POINTS = ("series", "is_baseline", "parity_margin", "target", "target_metric", "target_value", "synthetic")
+_ONLY_FOR_POINTS = (
+    "series",
+    "is_baseline",
+    "synthetic",
+    "parity_margin",
+    "target",
+    "target_metric",
+    "target_value",
+    "met_at_once",
+)
 
 
 def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
@@ -79,6 +88,7 @@ def _judged(experiment: Experiment, curve: pd.DataFrame | None, status: str) -> 
     targets = experiment.target.model_dump(exclude_none=True) if experiment.target else {}
     metric, value = next(iter(targets.items()), ("", None))
     finished = curve if status == "done" else None  # A run that diverged has not reached it, whatever it passed.
+    seconds = None if finished is None or value is None else seconds_to_target(finished, metric, value)
     return {
         "parity_margin": experiment.parity_margin,
         "target": metric and f"{metric} {'<=' if metric == 'val_loss' else '>='} {value:g}",
@@ -86,7 +96,8 @@ def _judged(experiment: Experiment, curve: pd.DataFrame | None, status: str) -> 
         "target_value": value,
         "val_accuracy": None if finished is None else finished["val_accuracy"].iloc[-1],
         "val_loss": None if finished is None else finished["val_loss"].iloc[-1],
-        "seconds_to_target": None if finished is None or value is None else seconds_to_target(finished, metric, value),
+        "seconds_to_target": seconds,
+        "met_at_once": finished is not None and seconds == finished["train_seconds"].iloc[0],
     }
 
 

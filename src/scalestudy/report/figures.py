@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter, StrMethodFormatter
 
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import counted, number
+from scalestudy.report.numbers import number
+from scalestudy.report.words import counted
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers repeat the distinction for print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -41,10 +41,6 @@ def layout(text: str) -> str:
     return " + ".join(f"{nodes} x {devices}" if nodes > 1 else devices for nodes, devices in runs) or ABSENT
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def with_interval(row: Mapping[Any, Any], column: str, write: Format) -> str:
     value, low, high = row[column], row[f"{column}_low"], row[f"{column}_high"]
     if pd.isna(value) or (row["is_baseline"] and (pd.isna(low) or low == high)):

@@ -3,7 +3,7 @@
 import jinja2
 import pandas as pd
 
-from scalestudy.report import figures, numbers, sentences
+from scalestudy.report import figures, numbers, sentences, words
 from scalestudy.report.findings import Findings
 
 
@@ -20,6 +20,7 @@ def render(findings: Findings) -> str:
     return templates.get_template("page.html").render(
         findings=findings,
         write=numbers,
+        counted=words.counted,
         counts=sentences.cell_counts(findings),
         throughput=sentences.throughput(findings),
         learning=sentences.convergence(findings),

@@ -7,7 +7,8 @@ import pandas as pd
 
 from scalestudy.analysis.convergence import NOT_MEASURED
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import accuracy, counted, number, percent, points, times, with_interval
+from scalestudy.report.numbers import accuracy, number, percent, points, times, with_interval
+from scalestudy.report.words import counted
 
 Row = Mapping[Any, Any]
 MOST_TERMINAL_LINES = 12
@@ -23,7 +24,7 @@ def _largest_points(table: pd.DataFrame) -> Iterator[tuple[Row, Row]]:
 
 
 def _caveats(row: Row) -> str:
-    notes = [row["note"], "oversubscribed, so the timings are unreliable" * bool(row["unreliable"])]
+    notes = [row["note"], "the timings are unreliable, and cells.csv says why" * bool(row["unreliable"])]
     return f" Note: {'; '.join(filter(None, notes))}." if any(notes) else ""
 
 

@@ -54,8 +54,9 @@ class Attempt:
 
     @property
     def checkpoint(self) -> Path:
-        """The cell's, since the next attempt goes on from it."""
-        return self.folder.parents[1] / "checkpoint.h5"
+        """The cell's, since the next attempt goes on from it. A worker that is run by hand keeps its own."""
+        above = self.folder.parent
+        return (above.parent if above.name == "attempts" else self.folder) / "checkpoint.h5"
 
     def log(self, process: str) -> Path:
         return self.folder / f"{process}.log"
@@ -158,7 +159,7 @@ class StoredCell:
 
     @property
     def progress(self) -> str:
-        return f"running, {live.position(self.attempts[-1].live, 'rank-0')}" if self.running else ""
+        return live.position(self.attempts[-1].live, "rank-0") if self.running else ""
 
     @property
     def contributing(self) -> list[Attempt]:

@@ -19,6 +19,7 @@ Arrays = dict[str, NDArray[np.float32]]
 class Checkpoint:
     """The schedule and the sample position follow from `progress.steps`."""
 
+    cell: str
     progress: Progress
     weights: Arrays
     optimiser: Arrays
@@ -29,7 +30,10 @@ class Checkpoint:
     def write(self, path: Path) -> None:
         with replacing(path) as scratch, open_hdf5(scratch, "w") as file:
             file.attrs.update(
-                format_version=FORMAT_VERSION, progress=self.progress.to_json(), parts=json.dumps(self.parts)
+                format_version=FORMAT_VERSION,
+                cell=self.cell,
+                progress=self.progress.to_json(),
+                parts=json.dumps(self.parts),
             )
             groups = {"weights": self.weights, "optimiser": self.optimiser}
             groups["statistics"] = {
@@ -49,6 +53,7 @@ class Checkpoint:
                 arrays = {name: {key: values[()] for key, values in group.items()} for name, group in file.items()}
                 workers = range(len(arrays["steps"]["loss"]))
                 return cls(
+                    file.attrs["cell"],
                     Progress.from_json(file.attrs["progress"]),
                     arrays["weights"],
                     arrays["optimiser"],

@@ -114,6 +114,7 @@ class Slurm(Section):
 
     account: Word | None = None
     partition: Word | None = None
+    cpu_partition: Word | None = None  # For packing, if `partition` takes only jobs with a GPU.
     qos: Word | None = None
     constraint: Word | None = None
     gpu_type: Word | None = None

@@ -17,6 +17,7 @@ PAUSE_SECONDS = 10.0
 
 @dataclass
 class Checkpoints:
+    cell: str
     attempt: Attempt
     every_seconds: float
     world: World
@@ -44,5 +45,5 @@ class Checkpoints:
         logs = self.world.gather(log.first(progress.steps))
         parts = self.parts()
         if self.world.rank == 0:
-            checkpoint = Checkpoint(progress, self.replica.weights(), self.sync.state(), statistics, logs, parts)
-            checkpoint.write(self.attempt.checkpoint)
+            weights, state = self.replica.weights(), self.sync.state()
+            Checkpoint(self.cell, progress, weights, state, statistics, logs, parts).write(self.attempt.checkpoint)

@@ -61,7 +61,9 @@ def train(cell: Cell, engine: Engine, task: Task) -> bool:
         part = {"attempt": attempt.folder.name, "first_step": first_step, "startup_seconds": startup_seconds}
         return [*earlier, part | {"workers": workers, "transport": transport(workers, gradient_bytes)}]
 
-    checkpoints = Checkpoints(attempt, task.checkpoint_seconds, world, replica, sync, parts) if validation else None
+    checkpoints = (
+        Checkpoints(cell.name, attempt, task.checkpoint_seconds, world, replica, sync, parts) if validation else None
+    )
     if not Loop(schedule, world, replica, sync, feed, validation, heartbeat, checkpoints).run(progress, log):
         return False
 
@@ -74,6 +76,7 @@ def train(cell: Cell, engine: Engine, task: Task) -> bool:
                 np.savez(scratch, **arrays)
         result = _result(schedule, progress, logs) | last | {"resumed_from": earlier}
         write_trace(attempt.trace, progress, logs, [schedule.lr(step) for step in range(progress.steps)], result)
+        print(result.get("reason") or f"{result['samples_per_second']:,.1f} samples/s")
     return True
 
 
@@ -85,6 +88,8 @@ def _restore(
     if not engine.world.gather(attempt.checkpoint.exists())[0]:  # One answer for all, whatever each node has cached.
         return engine.open_sync(schedule, 0, {}), Progress(), StepLog.empty(schedule.steps), []
     saved = Checkpoint.read(attempt.checkpoint)
+    if saved.cell != schedule.cell.name:
+        raise StudyError(f"{attempt.checkpoint} belongs to {saved.cell}; delete it, or use another folder")
     if len(set(engine.world.gather(saved.progress.steps))) > 1:
         raise StudyError(f"the nodes see different versions of {attempt.checkpoint}; run the cell again")
     replica.load(saved.weights | saved.statistics[rank])

@@ -82,12 +82,14 @@ class AllReduce:
 
     def step(self, batch: Placed, lr: float) -> Step:
         read_loss = self._replica.backward(batch)
-        for bucket in self._buckets:
-            bucket.fill()
         self._replica.drain()
         start = time.perf_counter()
         for bucket in self._buckets:
+            bucket.fill()
+        self._replica.drain()
+        for bucket in self._buckets:
             bucket.reduce(self._world)
+        self._replica.drain()  # On a GPU, the copies to the host and back are part of the sync.
         seconds = time.perf_counter() - start
         self._update(lr)
         return Step(read_loss, seconds)
