@@ -108,7 +108,7 @@ class Watch:
     def _check_stalls(self) -> None:
         for name in self.processes:
             state, seconds = self._look(name, "state")
-            if state.get("stopped") and seconds > min(STOPPED_SECONDS, self.job.stall_seconds):
+            if state.get("stopped") and seconds > min(STOPPED_SECONDS, self.job.stall_seconds / 2):
                 raise CellFailed(f"{name} stalled: a signal stopped it {self._position(self._ranks[0])}")
         beats = [self._look(name, "beat") for name in self._ranks]
         # Workers wait for each other, so the cell has stalled only when none of them moves.
@@ -130,5 +130,5 @@ class Watch:
         self.launcher.ask_for_stacks(self.attempt, self._ranks, self.children)
         time.sleep(0.5)
         return "\n".join(
-            f"{name}, {self._position(name)}:\n{tail(self.attempt.log(name), 15)}" for name in self._ranks[:8]
+            f"{name}, {self._position(name)}:\n{tail(self.attempt.log(name), 30)}" for name in self._ranks[:8]
         )
