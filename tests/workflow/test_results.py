@@ -35,7 +35,7 @@ def test_each_throughput_follows_from_the_stored_steps(finished):
             if row.measure == "throughput":
                 seconds = timed.sum(axis=1).max()
                 assert row.samples_per_second == pytest.approx(3 * row.global_batch / seconds)
-            assert np.all(steps["input_seconds"][()] > 0)
+            assert np.all(steps["input_seconds"][()] > 0) == (row.dataset != "synthetic")
             assert np.all(steps["sync_seconds"][()] > 0) == (row.devices > 1)
 
 

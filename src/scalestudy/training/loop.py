@@ -67,8 +67,7 @@ class Loop:
         """Run the steps, from drained devices to drained devices, and return the wall time."""
         start = last = time.perf_counter()
         for step in stretch:
-            batch = self.feed(step)
-            log.input_seconds[step] = time.perf_counter() - last
+            batch, log.input_seconds[step] = self.feed(step)
             self.replica.seed_step(step)
             read_loss, log.sync_seconds[step] = self.sync.step(batch, self.schedule.lr(step))
             # Without a wait the clock would measure queueing. With a full drain the device would idle while the
