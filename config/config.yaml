@@ -12,7 +12,7 @@ datasets:
 experiments:
   # How many more samples a second, if each device keeps its batch? AlexNet has many weights for its arithmetic, so
   # it shows what sync costs. Inception v3 has few, and flatters any system.
-  weak:
+  speed:
     measure: throughput
     model: [alexnet, inceptionv3]
     devices: [1, 2]
@@ -24,7 +24,7 @@ experiments:
     repeats: 3 # Fewer give very wide intervals; one gives none.
 
   # And if the devices share the baseline's batch? The baseline's cells are those above, and run once.
-  strong:
+  same-batch:
     measure: throughput
     model: [alexnet, inceptionv3]
     devices: [1, 2]
