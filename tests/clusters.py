@@ -82,7 +82,7 @@ class ClusterFolder(StudyFolder):
         return self.cluster.command(*words, folder=self.path)
 
     def drivers(self):
-        return [process for process in self.processes() if str(BIN / "snakemake") in process.cmdline()]
+        return self.cluster.processes(str(BIN / "snakemake"))
 
     def job_of(self, cell):
         """The id of the cell's training job, once it is in the queue."""

@@ -16,7 +16,7 @@ pytestmark = NEEDS_SLURM
 
 ACROSS = {"devices": 2, "baseline_devices": 2}
 ENDLESS = SPEED | ACROSS | {"steps": 10**6}
-LEARNING = LEARN | ACROSS | {"epochs": 18, "checkpoint_seconds": 0.5}
+LEARNING = LEARN | ACROSS | {"epochs": 18, "checkpoint_seconds": 0.1}
 HARDWARE = {"devices_per_node": 1, "oversubscribe": True}
 
 
@@ -93,7 +93,7 @@ def test_a_killed_or_stopped_rank_or_a_cancelled_job_is_a_clear_failure(cluster,
 
 
 def test_a_throughput_cell_starts_over_after_a_requeue_and_a_suspension_is_marked(cluster, under_way):
-    with under_way(ENDLESS | {"steps": 2500}) as (folder, driver, name):
+    with under_way(ENDLESS | {"steps": 2500, "batch": 32}) as (folder, driver, name):
         wait_for(lambda: folder.step(name))
         cluster.run("scontrol", "requeue", job := folder.job_of(name))
         wait_for(lambda: folder.step(name, 2))
@@ -168,6 +168,8 @@ def test_requeue_preemption_and_a_lost_node_end_in_the_weights_of_an_undisturbed
         ]
         for number, fault in enumerate(faults, start=1):
             wait_for(lambda number=number: len(saved_parts(folder, name)) == number)
+            # Else a fast machine would finish the cell before every fault has struck.
+            cluster.run("sh", "-c", f"kill -STOP {folder.pid(name, 'rank-1', number)}")
             fault()
         status, note = ended_as(folder, driver)
         assert (status, note.count(",")) == ("done", 3), note

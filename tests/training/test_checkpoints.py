@@ -17,7 +17,7 @@ RECIPE = LEARN | {"dataset": "small", "batch": 8, "devices": 2, "baseline_device
 @pytest.mark.parametrize(
     ("settings", "tolerance"),
     [
-        ({"model": "mobilenetv3_small", "image_size": 32, "epochs": 2}, 0),  # It has batch-norm and dropout.
+        ({"model": "mobilenetv3_small", "image_size": 32, "epochs": 3}, 0),  # It has batch-norm and dropout.
         ({"model": "lenet_smooth", "sync": "ps", "epochs": 8, "warmup_epochs": 2}, 1e-5),
     ],
 )

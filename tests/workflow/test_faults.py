@@ -8,9 +8,9 @@ pytestmark = pytest.mark.slow
 
 
 def worker_of(folder, cell, rank=0):
-    """The id of the worker's process, once it has taken a step."""
+    """The id of the worker's process, once it starts to train."""
     number = folder.attempts().get(cell, 0) + 1
-    wait_for(lambda: folder.step(cell, number))
+    wait_for((folder.attempt(cell, number) / "live/rank-0.beat").exists)
     return folder.pid(cell, f"rank-{rank}", number)
 
 
