@@ -6,6 +6,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -118,9 +119,12 @@ class Driver:
         return str(name)
 
     def resources(self, rule: str) -> dict[str, Any]:
+        @cache  # Snakemake asks for a job's resources one by one.
+        def of_cell(name: str) -> dict[str, Any]:
+            return self.plan.request(rule, name).resources(self.plan.study.slurm)
+
         def resource(key: str) -> Callable[[Any], Any]:
-            site = self.plan.study.slurm
-            return lambda wildcards: self.plan.request(rule, self._cell_of(wildcards)).resources(site)[key]
+            return lambda wildcards: of_cell(self._cell_of(wildcards))[key]
 
         return {key: resource(key) for key in _RESOURCES.split()}
 

@@ -60,6 +60,11 @@ class Follower:
             self._say_once(f"squeue failed, and will be asked again: {error}")
             return None
 
+    def look_until_answered(self) -> dict[str, QueuedJob]:
+        while (jobs := self.look()) is None:
+            time.sleep(10)
+        return jobs
+
     def goes_on(self, job: QueuedJob) -> bool:
         if job.waiting and re.search(_NEEDS_A_PERSON, job.reason):
             self._say_once(f"{job.subject}: {job}, which may not end by itself; see `scontrol show job {job.id}`")
@@ -94,17 +99,13 @@ def record_failure(job: QueuedJob) -> str:
 def adopt(name: str, marker: str) -> None:
     """Wait for the cell's job, in place of submitting a second one."""
     follower, start = Follower(log.warning), time.monotonic()
-    while (jobs := follower.look()) is None:
-        time.sleep(10)
-    own = [job for job in jobs.values() if job.subject == name]
+    own = [job for job in follower.look_until_answered().values() if job.subject == name]
     job = next((job for job in own if not job.ended), own[-1] if own else None)
     if job:
         log.info("%s: %s from an earlier run; waiting for it", name, job)
     while job and follower.goes_on(job):
         time.sleep(min(30, 1 + (time.monotonic() - start) / 20))
-        while (jobs := follower.look()) is None:
-            time.sleep(10)
-        job = jobs.get(job.id)
+        job = follower.look_until_answered().get(job.id)
     failure = record_failure(job) if job and job.state != "COMPLETED" else ""
     deadline = time.monotonic() + (0 if failure else LATENCY_SECONDS)
     while StoredCell(name).needs_training if marker == "done" else StoredCell(name).needs_evaluation:
