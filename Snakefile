@@ -3,6 +3,7 @@
 # results/data/<dataset>/          packed data
 # results/cells/<cell>/done        says that the cell has a finished attempt
 # results/cells/<cell>/evaluated   says that its weights have been scored
+# results/.tuning/<choice>.*       say that some trials have run, and that their winner has been repeated
 # results/<study>/                 tables, study.h5 and report.html
 #
 # Snakemake deletes a job's outputs before it runs, so a cell declares only these markers. Its attempts lie beside them.
@@ -31,6 +32,7 @@ rule all:
 
 include: "rules/data.smk"
 include: "rules/train.smk"
+include: "rules/tune.smk"
 include: "rules/evaluate.smk"
 include: "rules/aggregate.smk"
 

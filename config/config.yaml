@@ -35,7 +35,7 @@ experiments:
     steps: 2
     repeats: 3
 
-  # Does it still learn as well?
+  # Does it still learn as well, and does it get there sooner than one device that is tuned as hard?
   accuracy:
     measure: convergence
     model: lenet
@@ -43,10 +43,12 @@ experiments:
     devices: [1, 2]
     batch: 32
     epochs: 4
-    lr: 0.02 # At the baseline's batch.
-    lr_rule: linear # Twice the batch, twice the rate.
     warmup_epochs: 1
     schedule: cosine
+    validations_per_epoch: 4 # The time to target is only as fine as this.
     target: {val_accuracy: 0.95}
+    tune: # In place of `lr` and `lr_rule`. Each point tries every rate, and the winner is repeated on fresh seeds.
+      lr: [0.02, 0.05, 0.12]
+      batch: [32, 64] # The baseline may use the batch that gets it to the target soonest.
     parity_margin: 0.02 # 1,000 test images cannot show parity much closer than this.
     repeats: 3

@@ -15,7 +15,7 @@ rule environment:
 
 
 rule train:
-    """Add an attempt to one cell. On one machine it claims every core, so that nothing runs beside it."""
+    """Add an attempt to one cell. On one machine a timed cell claims every core, so that nothing runs beside it."""
     input:
         driver.inputs("train"),
     output:
@@ -25,7 +25,7 @@ rule train:
     priority: driver.priority
     conda:
         "../envs/python.yaml"
-    threads: driver.cores
+    threads: driver.train_threads
     resources:
         **driver.resources("train"),
     params:

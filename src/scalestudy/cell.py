@@ -50,14 +50,35 @@ class Cell:
     warmup_epochs: float = 0.0
     gpu_type: str = ""
     constraint: str = ""
+    optimizer: str = "sgd"
+    weight_decay_on: str = "all"
+    label_smoothing: float = 0.0
+    augmentation: str = "none"
+    precision: str = "fp32"
+    decay_epochs: tuple[float, ...] = ()
+    decay_factor: float = 0.0
+    decay_power: float = 0.0
+    validations_per_epoch: int = 1
+    simulated_devices: int = 0  # If set, the real devices take turns to stand in for this many.
 
     @property
     def devices(self) -> int:
+        """The real ones."""
         return sum(self.layout)
 
     @property
+    def passes(self) -> int:
+        """How many simulated devices each real one stands in for."""
+        return self.simulated_devices // self.devices or 1
+
+    @property
     def batch_per_device(self) -> int:
-        return self.global_batch // self.devices
+        return self.global_batch // (self.devices * self.passes)
+
+    @property
+    def needs_whole_machine(self) -> bool:
+        """A simulation has no timings to protect, so on one CPU device it can run beside others."""
+        return not self.simulated_devices or self.device == "gpu" or self.devices > 1
 
     @property
     def worker_devices(self) -> list[range]:
@@ -69,7 +90,8 @@ class Cell:
     def name(self) -> str:
         digest = hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()
         model = re.sub(r"[^A-Za-z0-9_.]+", "_", self.model)
-        return f"{model}-d{self.devices}-b{self.global_batch}-{self.sync}-s{self.seed}-{digest[:12]}"
+        devices, sync = (self.simulated_devices, "simulated") if self.simulated_devices else (self.devices, self.sync)
+        return f"{model}-d{devices}-b{self.global_batch}-{sync}-s{self.seed}-{digest[:12]}"
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -82,4 +104,5 @@ class Cell:
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Cell":
-        return cls(**{**values, "layout": tuple(values["layout"])})
+        tuples: dict[str, Any] = {key: tuple(value) for key, value in values.items() if isinstance(value, list)}
+        return cls(**values | tuples)

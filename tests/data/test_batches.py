@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import SPEED, cells_of
 
-from scalestudy.data.batches import real_batch, sample_indices, synthetic_batch
+from scalestudy.data.batches import plain_batch, sample_indices, synthetic_batch
 
 
 @given(st.integers(0, 9), st.integers(1, 30), st.integers(1, 70))
@@ -35,6 +35,6 @@ def test_synthetic_slices_make_up_one_global_batch():
 def test_images_are_normalised_and_resized_as_pillow_does(size):
     pixels = np.random.RandomState(0).randint(256, size=(1, 1, 28, 28)).astype(np.uint8)
     split = SimpleNamespace(pixels=pixels, labels=np.array([3]), mean=100, std=50)
-    batch = real_batch(split, np.array([0]), replace(cells_of(SPEED)[0], image_size=size, channels=3))
+    batch = plain_batch(split, np.array([0]), replace(cells_of(SPEED)[0], image_size=size, channels=3))
     expected = np.asarray(Image.fromarray(pixels[0, 0]).convert("F").resize((size, size), Image.BILINEAR))
     assert np.allclose(batch.images[0], [(expected - 100) / 50] * 3, atol=1e-4)

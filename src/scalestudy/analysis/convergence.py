@@ -1,80 +1,118 @@
 """Accuracy after equal epochs, and time to a target."""
 
-from collections.abc import Sequence
-from statistics import fmean, geometric_mean
+import math
+from collections.abc import Iterator, Sequence
+from statistics import geometric_mean
 
 import pandas as pd
 
-from scalestudy.analysis.intervals import NAN, around_level, around_ratio, difference, exactly_one, with_bounds
-from scalestudy.analysis.points import POINT_COLUMNS, Point, Row, points, values
+from scalestudy.analysis.critical_batch import noise_scale
+from scalestudy.analysis.intervals import NAN, Summary, around_level, around_ratio, exactly_one, with_bounds
+from scalestudy.analysis.parity import FAILS, HOLDS, INCONCLUSIVE, parity
+from scalestudy.analysis.points import POINT_COLUMNS, Point, Row, label, points, values
+from scalestudy.analysis.scaling import speed
 
-NOT_MEASURED = "not measured"
-_COLUMNS = (
-    *("lr", "test_accuracy", "test_loss", "val_loss"),
-    *("accuracy_difference", "accuracy_difference_low", "accuracy_difference_high", "parity", "parity_margin"),
-    *("target", "reached", "seconds_to_target", "seconds_to_target_low", "seconds_to_target_high"),
-    *("speedup_to_target", "speedup_to_target_low", "speedup_to_target_high"),
+NOT_MEASURED, REACHED, NOT_REACHED = "not measured", "reached", "not reached"
+FACTORS = ("throughput_speedup", "baseline_factor", "samples_factor", "other_factor")
+_AS_PLANNED = (
+    "lr",
+    "augmentation",
+    "warmup_epochs",
+    "parity_margin",
+    "target",
+    "is_time_baseline",
+    "family",
+    "classes",
 )
-
-
-def seconds_to_target(curve: pd.DataFrame, metric: str, value: float) -> float:
-    """The training time at the first validation that meets the target, or NaN."""
-    met = curve[curve[metric] <= value if metric == "val_loss" else curve[metric] >= value]
-    return float(met["train_seconds"].iloc[0]) if len(met) else NAN
+_WITH_BOUNDS = ("accuracy_difference", "steps_to_target", "samples_to_target", "seconds_to_target", "speedup_to_target")
+_COLUMNS = (
+    *_AS_PLANNED[:3],
+    *("test_accuracy", "test_loss", "val_loss", "parity", "parity_margin", "repeats_to_decide"),
+    *("target", "reached", "target_status", "diverged", "met_at_once"),
+    *(f"{name}{end}" for name in _WITH_BOUNDS for end in ("", "_low", "_high")),
+    *FACTORS,
+    *("noise_scale", "classes", "time_baseline", "is_time_baseline", "listed", "tuning_note", "family"),
+)
 
 
 def convergence_table(cells: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
     """A row for each point. `cells` is as `points` asks, with a value for each cell under the same column names."""
-    table = pd.DataFrame([_row(point, axes) for point in points(cells)], columns=[*axes, *_COLUMNS, *POINT_COLUMNS])
-    return table.astype({"reached": "Int64"})
+    columns = list(dict.fromkeys([*axes, *_COLUMNS, *POINT_COLUMNS]))
+    table = pd.DataFrame([_row(point, axes) for point in points(cells)], columns=columns)
+    return table.astype({"reached": "Int64", "repeats_to_decide": "Int64"})
 
 
 def _row(point: Point, axes: Sequence[str]) -> Row:
     done = [row for row in point.cells if row["status"] == "done"]
     row = point.describe(axes, len(point.cells), len(point.baseline))
-    notes = [row["note"]]
+    row |= {key: point.first[key] for key in (*_AS_PLANNED, "listed", "tuning_note")}
+    row |= {column: Summary.of(values(done, column)).mean for column in ("test_accuracy", "test_loss", "val_loss")}
+    row |= {
+        "diverged": len(point.cells) - len(done),
+        "met_at_once": any(one["met_at_once"] for one in point.cells),
+        "noise_scale": noise_scale([probe for one in done for probe in one["noise_probes"]]),
+        "time_baseline": label(point.time_baseline_planned[0]) if point.time_baseline_planned else "",
+        "note": "; ".join(filter(None, [row["note"], *_notes(point, done)])),
+        "unreliable": row["unreliable"] or any(one["unreliable"] for one in point.time_baseline),
+    }
+    return row | _parity(point) | _to_target(point)
+
+
+def _notes(point: Point, done: list[Row]) -> Iterator[str]:
     if unscored := len(done) - len(values(done, "test_accuracy")):
-        notes.append(f"{unscored} of {len(done)} not evaluated")
-    if any(one["met_at_once"] for one in point.cells + point.baseline):
-        notes.append("some cells had met the target by their first validation, so their time to it is an upper bound")
-    row["note"] = "; ".join(filter(None, notes))
-    for column in ("test_accuracy", "test_loss", "val_loss"):
-        row[column] = fmean(found) if (found := values(done, column)) else NAN
-    return row | {key: point.first[key] for key in ("lr", "parity_margin", "target")} | _parity(point) | _time(point)
+        yield f"{unscored} of {len(done)} not evaluated"
+    if any(one["met_at_once"] for one in point.cells + point.time_baseline):
+        yield "some cells had met the target by their first validation, so their time to it is an upper bound"
+    if point.cells and not point.time_baseline_planned:
+        yield "the tuning of the baseline's batch has not finished"
+    if point.is_baseline and _all_reached(point.cells, "seconds") < _all_reached(point.time_baseline, "seconds"):
+        yield "on fresh seeds this was sooner at the target than the batch that won the trials"
+    yield point.first["tuning_note"]
 
 
 def _parity(point: Point) -> Row:
     if point.is_baseline:
         return {"parity": "baseline"}
     accuracies, base = (values(rows, "test_accuracy") for rows in (point.cells, point.baseline))
-    _, low, high = gap = difference(accuracies, base)
-    margin = point.first["parity_margin"]
     if base and point.cells and all(row["status"] == "diverged" for row in point.cells):
-        verdict = "fails"
-    elif not (accuracies and base):
-        verdict = NOT_MEASURED
-    elif high < -margin:
-        verdict = "fails"
-    elif low > -margin and all(row["status"] == "done" for row in point.cells + point.baseline):
-        verdict = "holds"
-    else:
-        verdict = "inconclusive"
-    return {"parity": verdict, **with_bounds("accuracy_difference", gap)}
+        return {"parity": FAILS}
+    if not (accuracies and base):
+        return {"parity": NOT_MEASURED}
+    verdict, gap, needed = parity(Summary.of(accuracies), Summary.of(base), point.first["parity_margin"])
+    if any(row["status"] == "diverged" for row in point.cells + point.baseline):
+        verdict, needed = INCONCLUSIVE if verdict == HOLDS else verdict, NAN  # More repeats would not undo that.
+    return {"parity": verdict, "repeats_to_decide": needed, **with_bounds("accuracy_difference", gap)}
 
 
-def _time(point: Point) -> Row:
+def _all_reached(cells: list[Row], unit: str) -> float:
+    """NaN unless every cell did. A mean over those that happened to arrive would flatter the point."""
+    found = values(cells, f"{unit}_to_target")
+    return geometric_mean(found) if found and len(found) == len(cells) else NAN
+
+
+def _to_target(point: Point) -> Row:
     if not point.first["target"]:
-        return {}
-    times, base_times = (values(rows, "seconds_to_target") for rows in (point.cells, point.baseline))
-    row: Row = {"reached": len(times)}
-    # A mean over the cells that happened to arrive would flatter the point.
-    if times and len(times) == len(point.cells):
-        seconds = geometric_mean(times)
-        row |= with_bounds("seconds_to_target", around_level(seconds, times))
-        if point.is_baseline:
-            row |= with_bounds("speedup_to_target", exactly_one(times))
-        elif base_times and len(base_times) == len(point.baseline):
-            row |= with_bounds(
-                "speedup_to_target", around_ratio(geometric_mean(base_times) / seconds, base_times, times)
-            )
-    return row
+        return {"target_status": NOT_MEASURED}
+    reached = len(values(point.cells, "samples_to_target"))
+    status = NOT_MEASURED if not point.cells else REACHED if reached == len(point.cells) else NOT_REACHED
+    row: Row = {"reached": reached, "target_status": status}
+    for unit in ("steps", "samples", "seconds"):
+        column = f"{unit}_to_target"
+        row |= with_bounds(column, around_level(_all_reached(point.cells, unit), values(point.cells, column)))
+    speedup = _all_reached(point.time_baseline, "seconds") / row["seconds_to_target"]
+    if pd.isna(speedup):
+        return row
+    times, base_times = (values(rows, "seconds_to_target") for rows in (point.cells, point.time_baseline))
+    same = {one["cell"] for one in point.cells} == {one["cell"] for one in point.time_baseline}
+    row |= with_bounds("speedup_to_target", exactly_one(times) if same else around_ratio(speedup, base_times, times))
+    return row | _factors(point, speedup)
+
+
+def _factors(point: Point, speedup: float) -> Row:
+    """Where the throughput speedup went. The last factor is what the timed steps leave out, such as the first ones."""
+    factors = [
+        speed(point.cells) / speed(point.baseline),
+        speed(point.baseline) / speed(point.time_baseline),
+        _all_reached(point.time_baseline, "samples") / _all_reached(point.cells, "samples"),
+    ]
+    return dict(zip(FACTORS, [*factors, speedup / math.prod(factors)], strict=True))

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, variance
+from statistics import fmean, stdev
+from typing import NamedTuple
 
 from scipy.special import stdtrit
 
@@ -10,28 +11,41 @@ NAN = math.nan
 _UPPER = 0.975
 
 
-def mean_margin(values: Sequence[float]) -> float:
+class Summary(NamedTuple):
+    """Independent runs, as measured here or as a paper gives them."""
+
+    mean: float
+    deviation: float
+    repeats: int
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Summary":
+        return cls(fmean(values) if values else NAN, stdev(values) if len(values) > 1 else NAN, len(values))
+
+
+def t_value(freedom: float) -> float:
+    return float(stdtrit(freedom, _UPPER))
+
+
+def mean_margin(runs: Summary) -> float:
     """Half the width of Student's interval for a mean."""
-    if len(values) < 2:
-        return NAN
-    return float(stdtrit(len(values) - 1, _UPPER)) * math.sqrt(variance(values) / len(values))
+    return t_value(runs.repeats - 1) * runs.deviation / math.sqrt(runs.repeats) if runs.repeats > 1 else NAN
 
 
-def difference_margin(first: Sequence[float], second: Sequence[float]) -> float:
+def difference_margin(first: Summary, second: Summary) -> float:
     """Half the width of Welch's interval for the difference of two means."""
-    if min(len(first), len(second)) < 2:
+    if min(first.repeats, second.repeats) < 2:
         return NAN
-    shares = [variance(values) / len(values) for values in (first, second)]
+    shares = [runs.deviation**2 / runs.repeats for runs in (first, second)]
     if sum(shares) == 0:
         return 0.0
-    freedom = sum(shares) ** 2 / (shares[0] ** 2 / (len(first) - 1) + shares[1] ** 2 / (len(second) - 1))
-    return float(stdtrit(freedom, _UPPER)) * math.sqrt(sum(shares))
+    freedom = sum(shares) ** 2 / (shares[0] ** 2 / (first.repeats - 1) + shares[1] ** 2 / (second.repeats - 1))
+    return t_value(freedom) * math.sqrt(sum(shares))
 
 
-def difference(first: Sequence[float], second: Sequence[float]) -> tuple[float, float, float]:
+def difference(first: Summary, second: Summary) -> tuple[float, float, float]:
     """The mean of the first less that of the second, with its low and high."""
-    centre = fmean(first) - fmean(second) if first and second else NAN
-    margin = difference_margin(first, second)
+    centre, margin = first.mean - second.mean, difference_margin(first, second)
     return centre, centre - margin, centre + margin
 
 
@@ -54,8 +68,8 @@ def with_bounds(name: str, figures: Sequence[float]) -> dict[str, float]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
 
 
-def _logs(values: Sequence[float]) -> list[float]:
-    return [math.log(value) for value in values]
+def _logs(values: Sequence[float]) -> Summary:
+    return Summary.of([math.log(value) for value in values])
 
 
 def _widened(centre: float, log_margin: float) -> tuple[float, float, float]:

@@ -1,7 +1,7 @@
 """Groups cells into points, and sets each point beside its baseline.
 
-The input has a row for each cell of each series, with the axes and `series, is_baseline, status, device_model,
-transport, job_id, unreliable`.
+The input has a row for each cell of each series, with the axes and `series, family, is_baseline, is_time_baseline,
+tuned, basis, status, device_model, transport, job_id, unreliable`.
 """
 
 from collections import Counter, defaultdict
@@ -32,6 +32,8 @@ class Point:
     cells: list[Row]  # Those that were measured, on this device model.
     baseline_planned: list[Row]
     baseline: list[Row]
+    time_baseline_planned: list[Row]
+    time_baseline: list[Row]
     device_model: str
 
     @property
@@ -44,14 +46,13 @@ class Point:
 
     def describe(self, axes: Sequence[str], repeats: int, baseline_repeats: int) -> Row:
         """The columns that every table of points has. The counts are of the cells that its figures rest on."""
-        base = self.baseline_planned[0]
         return {
             **{axis: self.first[axis] for axis in axes},
             "series": self.first["series"],
             "is_baseline": self.is_baseline,
             "repeats": repeats,
-            "baseline": f"{base['devices']} x {base['global_batch'] // base['devices']}, untuned",
-            "basis": "measured",
+            "baseline": label(self.baseline_planned[0]),
+            "basis": self.first["basis"],
             "device_model": self.device_model,
             "transport": " + ".join(sorted({row["transport"] for row in self.cells})),
             "unreliable": any(row["unreliable"] for row in self.cells + self.baseline),
@@ -61,6 +62,8 @@ class Point:
     def _notes(self, repeats: int, baseline_repeats: int) -> Iterator[str]:
         for status, count in Counter(row["status"] for row in self.planned if row["status"] != "done").items():
             yield f"{count} of {len(self.planned)} {status.replace('_', ' ')}"
+        if self.first["role"] == "waiting":
+            yield "its trials have not finished"
         if others := _models(self.planned) - {self.device_model}:
             yield f"cells that ran on {' or '.join(sorted(others))} are kept apart"
         if len({bool(row["job_id"]) for row in self.cells + self.baseline}) > 1:
@@ -80,11 +83,20 @@ def points(cells: pd.DataFrame) -> Iterator[Point]:
     for row in cells.to_dict("records"):
         grouped[row["series"], row["devices"], row["global_batch"]].append(row)
     baselines = {series: rows for (series, _, _), rows in grouped.items() if rows[0]["is_baseline"]}
+    fastest = {rows[0]["family"]: rows for rows in grouped.values() if rows[0]["is_time_baseline"]}
     for (series, _, _), rows in grouped.items():
         for model in sorted(_models(rows)) or [""]:
+            base, time_base = baselines[series], fastest.get(rows[0]["family"], [])
             yield Point(
-                rows, _measured_on(model, rows), baselines[series], _measured_on(model, baselines[series]), model
+                *(rows, _measured_on(model, rows)),
+                *(base, _measured_on(model, base)),
+                *(time_base, _measured_on(model, time_base)),
+                model,
             )
+
+
+def label(baseline: Row) -> str:
+    return f"{baseline['devices']} x {baseline['global_batch'] // baseline['devices']}, {baseline['tuned']}"
 
 
 def values(rows: list[Row], column: str) -> list[float]:

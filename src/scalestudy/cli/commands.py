@@ -14,6 +14,7 @@ from scalestudy.plan.selection import select
 from scalestudy.plan.state import Plan
 from scalestudy.report.words import counted
 from scalestudy.store import outputs
+from scalestudy.study.entry import Role
 
 
 def _print_table(columns: list[str], rows: list[list[object]]) -> None:
@@ -41,11 +42,12 @@ def plan(study: Plan, profile: str | None) -> None:
         f"{study.study.name}: {counted(len(study.cells), 'cell')}, {len(study.cells) - len(rows):,} finished, "
         f"{len(rows):,} to train, {len(study.to_evaluate):,} to evaluate"
     )
+    _print_waiting(study)
     if not (jobs := study.jobs_left):
         return
     nodes = max(study.request(*job).nodes for job in jobs)
     print(
-        f"On SLURM: {counted(len(jobs), 'job')} of up to {counted(nodes, 'node')}, "
+        f"On SLURM: {counted(len(jobs) + len(study.later_requests), 'job')} of up to {counted(nodes, 'node')}, "
         f"at most {checks.device_hours(study, jobs):,.1f} device-hours",
         flush=True,
     )
@@ -59,6 +61,11 @@ def plan(study: Plan, profile: str | None) -> None:
         checks.check_machine(study, jobs)
 
 
+def _print_waiting(study: Plan) -> None:
+    if study.waiting:
+        print(f"Up to {counted(len(study.waiting), 'more cell')} will repeat the winners of the tuning trials.")
+
+
 def _why(study: Plan, name: str) -> str:
     stored = study.stored[name]
     reasons = {
@@ -67,6 +74,7 @@ def _why(study: Plan, name: str) -> str:
         "rerun": stored.rerun_requested,
         "resume": bool(stored.attempts) and stored.attempts[-1].checkpoint.exists(),
         "failed": stored.failure,
+        "trial": study.cells[name].role == Role.TRIAL,
     }
     return next((reason for reason, holds in reasons.items() if holds), "new")
 
@@ -83,6 +91,7 @@ def status(study: Plan, summary: bool) -> None:
         _print_table(["cell", "status", "samples/s", "note"], rows)
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(statuses.values()).most_common())
     print(f"{study.study.name}: {counted(len(statuses), 'cell')}, {counts}")
+    _print_waiting(study)
     if (page := study.folder / "report.html").exists():
         current = outputs.stamp_of(study.folder) == study.fingerprint
         print(f"Report{'' if current else ' (out of date; `scalestudy report` renews it)'}: {page.absolute()}")

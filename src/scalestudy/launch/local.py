@@ -66,7 +66,7 @@ class LocalLauncher:
             cores = machine.cores_for(devices, cell.cpus_per_device)
             numbers = ",".join(str(device % machine.gpus if machine.gpus else device) for device in devices)
             variables = shared | thread_variables(len(cores)) | {"SCALESTUDY_DEVICES": numbers}
-            planned[f"{RANK}-{rank}"] = Process(worker, variables, cores)
+            planned[f"{RANK}-{rank}"] = Process(worker, variables, cores if cell.needs_whole_machine else [])
         return planned
 
     def commands(self, names: list[str], through_shim: list[str], interpreter: Interpreter) -> list[list[str]]:

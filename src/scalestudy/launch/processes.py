@@ -32,7 +32,7 @@ class Process:
 
     command: list[str]
     variables: dict[str, str]
-    cores: list[int] = field(default_factory=list)  # Empty where SLURM pins it.
+    cores: list[int] = field(default_factory=list)  # Empty where SLURM pins it, or it shares the machine.
     node: int | None = None  # Under SLURM, the place of its node in the job.
     interface: str | None = None
 

@@ -18,7 +18,7 @@ from scalestudy.launch.local import LocalLauncher
 from scalestudy.launch.processes import Launcher
 from scalestudy.launch.srun import SlurmLauncher
 from scalestudy.launch.watch import CellFailed, Watch, ending, tail
-from scalestudy.store.attempts import FINISHED, Attempt, StoredCell, read_spec
+from scalestudy.store.attempts import FINISHED, Attempt, StoredCell, in_brief, read_spec
 from scalestudy.store.trace import read_result
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,7 @@ def train(name: str) -> None:
     if not wanted:
         log.info("%s has finished since this job was planned", name)
     elif attempt.outcome["status"] in FINISHED:
-        speed = attempt.outcome.get("samples_per_second")
-        log.info("%s: %s", name, f"{speed:,.1f} samples/s" if speed else attempt.outcome["reason"])
+        log.info("%s: %s", name, in_brief(attempt.outcome))
     else:
         try:
             launcher.go_on_later(attempt)
@@ -70,7 +69,7 @@ def _run(stored: StoredCell, attempt: Attempt, cell: Cell, job: Job, launcher: L
     def note(**values: Any) -> None:
         attempt.record("provenance", attempt.provenance | values)
 
-    with launcher.turn(timed=True), processes.reserved_port() as port:
+    with launcher.turn(timed=cell.needs_whole_machine), processes.reserved_port() as port:
         note(**provenance.describe(stored, isinstance(launcher, SlurmLauncher)), **launcher.describe())
         interpreter = _prepare(job, launcher)
         worker = _worker_command("train", interpreter, stored, attempt, job)

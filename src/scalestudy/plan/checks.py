@@ -11,7 +11,8 @@ Jobs = Iterable[tuple[str, str]]  # A rule and a cell, for each job.
 
 
 def device_hours(plan: Plan, jobs: Jobs) -> float:
-    return sum(plan.request(rule, name).device_hours for rule, name in jobs)
+    """With the repeats of the winners that tuning has yet to choose."""
+    return sum(request.device_hours for request in [*(plan.request(*job) for job in jobs), *plan.later_requests])
 
 
 def check_budget(plan: Plan, jobs: Jobs) -> None:
@@ -26,26 +27,30 @@ def check_budget(plan: Plan, jobs: Jobs) -> None:
 def check_machine(plan: Plan, jobs: Jobs) -> None:
     """Finished cells are not checked. They may come from a larger machine."""
     machine = Machine.detect(plan.study.hardware.device)
+    entries = list(plan.waiting)
     for rule, name in jobs:
-        entry = plan.cells[name]
-        if rule == "train":
-            key = f"experiments.{entry.axes['experiment']}.devices"
-            machine.check(entry.cell, plan.study.hardware.oversubscribe, key)
+        entries += [plan.cells[name]] * (rule == "train")
         _check_python(plan, name)
+    for entry in entries:
+        key = f"experiments.{entry.axes['experiment']}.{'real_' * bool(entry.cell.simulated_devices)}devices"
+        machine.check(entry.cell, plan.study.hardware.oversubscribe, key)
 
 
 def check_cluster(plan: Plan, jobs: Jobs) -> None:
     site = plan.study.slurm
-    for request, (rule, name) in {plan.request(*job): job for job in reversed(list(jobs))}.items():
+    requests = {plan.request_of("train", entry): ("train", "a tuned repeat", entry) for entry in plan.waiting}
+    for rule, name in reversed(list(jobs)):
+        requests[plan.request(rule, name)] = rule, name, plan.cells[name]
+    for request, (rule, name, entry) in requests.items():
         if refusal := request.refusal(site):
             raise StudyError(
-                f"experiments.{plan.cells[name].axes['experiment']}: SLURM can never run the {rule} job of {name} on "
+                f"experiments.{entry.axes['experiment']}: SLURM can never run the {rule} job of {name} on "
                 f"the nodes that are up in {request.partition(site) or 'the default partition'}.\n"
                 f"It needs {request}: {refusal}\n"
                 "Check slurm/site.yaml against `sinfo`; then the experiment's `devices`, `time_limit_minutes` and "
                 "`memory_gb`, and `hardware.devices_per_node`."
             )
-        if not (site.setup or site.container):
+        if name in plan.cells and not (site.setup or site.container):
             _check_python(plan, name)
 
 

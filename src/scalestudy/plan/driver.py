@@ -2,9 +2,10 @@
 
 import os
 import re
+import shutil
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,7 @@ from scalestudy.launch.environments import Environment
 from scalestudy.launch.local import DRIVER_VARIABLE
 from scalestudy.locks import try_lock
 from scalestudy.plan import checks, executor, queue
+from scalestudy.plan.choices import Choices
 from scalestudy.plan.requests import BY_RULE
 from scalestudy.plan.state import DRIVER_LOCK, Plan
 from scalestudy.store import outputs
@@ -29,6 +31,7 @@ from scalestudy.store.attempts import RESULTS
 from scalestudy.study.load import load_study
 
 ENVIRONMENT_MARKERS = RESULTS / ".environments"
+TUNING_MARKERS = RESULTS / ".tuning"
 _RESOURCES = "nodes tasks cpus_per_task mem_mb runtime slurm_account slurm_partition qos constraint slurm_extra"
 
 
@@ -61,22 +64,22 @@ class Driver:
             if self._lock and RESULTS.exists():  # A dry run in a new folder leaves no results/ behind.
                 self._derive_markers()
             self._left = set(self.plan.jobs_left)
+            self._choices = Choices(self.plan)
+        self._chosen: dict[str, list[str]] = {}
         self.report_files = [str(self.plan.folder / name) for name in outputs.FILES]
         self.study_json = self.plan.study.model_dump_json(exclude_unset=True)
         self.cores = workflow.resource_settings.cores or 1
-        self._priorities = {name: len(self.plan.cells) - place for place, name in enumerate(self.plan.cells)}
-        self.first_priority = len(self.plan.cells) + 1
+        self._most_repeats = max(experiment.repeats for experiment in self.plan.study.experiments.values())
+        self.first_priority = self._most_repeats + len(self.plan.cells) + 1
+        self._priorities = {name: self.first_priority - place for place, name in enumerate(self.plan.cells, start=1)}
         markers = {"train": "done", "evaluate": "evaluated"}
         adopted = [f"{name}/{markers[job.rule]}" for name, job in self.plan.queue.items() if job.rule in markers]
         self.adopted_pattern = "|".join(map(re.escape, adopted)) or "(?!)"
 
     def _derive_markers(self) -> None:
         """Make the markers say what the attempts say, whatever a kill, a copy or a failed rerun left."""
-        to_evaluate = set(self.plan.to_evaluate)
-        for name, stored in self.plan.stored.items():
-            _set_marker(stored.done_marker, not stored.needs_training)
-            if self.plan.cells[name].cell.measure == "convergence":
-                _set_marker(stored.evaluated_marker, name not in to_evaluate, after=stored.done_marker)
+        _derive_cell_markers(self.plan, self.plan.cells)
+        shutil.rmtree(TUNING_MARKERS, ignore_errors=True)
         for environment in {Environment.of(entry.cell) for entry in self.plan.cells.values()}:
             _set_marker(ENVIRONMENT_MARKERS / environment.name, environment.ready)
         # Time stamps cannot show that a cell has left the study, or that an older config is back. A new file can.
@@ -90,11 +93,39 @@ class Driver:
 
     @property
     def cell_markers(self) -> list[str]:
-        return [str(stored.done_marker) for stored in self.plan.stored.values()] + [
-            str(stored.evaluated_marker)
-            for name, stored in self.plan.stored.items()
-            if self.plan.cells[name].cell.measure == "convergence"
-        ]
+        """A cell that tuning has yet to choose is behind the marker of its choice."""
+        choices = [str(TUNING_MARKERS / f"{choice}.repeated") for choice in self._choices.trials]
+        return self._markers(name for name in self.plan.cells if name not in self._choices.provisional) + choices
+
+    def _markers(self, names: Iterable[str]) -> list[str]:
+        cells = [self.plan.stored[name] for name in names]
+        scored = [stored for stored in cells if stored.name in self.plan.scored]
+        return [str(stored.done_marker) for stored in cells] + [str(stored.evaluated_marker) for stored in scored]
+
+    def trials(self, wildcards: Any) -> list[str]:
+        return [str(self.plan.stored[name].done_marker) for name in self._choices.trials[wildcards.choice]]
+
+    def winners(self, checkpoints: Any) -> Callable[[Any], list[str]]:
+        def markers(wildcards: Any) -> list[str]:
+            checkpoints.tune.get(choice=wildcards.choice)  # Raises until the trials have run.
+            return self._markers(self._repeats(wildcards.choice))
+
+        return markers
+
+    def _repeats(self, choice: str) -> list[str]:
+        """Take the winner's cells into the plan, as the start of the run did with all others."""
+        if choice not in self._chosen:
+            with _shown_plainly():
+                now = Plan(self.plan.study)
+                now.queue = self.plan.queue
+                names = self._choices.repeats(choice, now)
+                new = [name for name in names if name not in self.plan.cells]
+                self.plan.extend(now, names)
+                _derive_cell_markers(now, new)
+                now.freeze(new)
+                self._left |= {(rule, name) for rule, name in now.jobs_left if name in new}
+            self._chosen[choice] = names
+        return self._chosen[choice]
 
     def inputs(self, rule: str) -> Callable[[Any], list[Any]]:
         if rule == "report":
@@ -129,7 +160,13 @@ class Driver:
         return {key: resource(key) for key in _RESOURCES.split()}
 
     def priority(self, wildcards: Any) -> int:
-        return self._priorities.get(wildcards.cell, 1)
+        """The repeats of winners come last, and are interleaved too."""
+        entry = self.plan.cells.get(wildcards.cell)
+        return self._priorities.get(wildcards.cell, self._most_repeats - entry.repeat if entry else 1)
+
+    def train_threads(self, wildcards: Any) -> int:
+        cell = self.plan.cells[self._cell_of(wildcards)].cell
+        return self.cores if cell.needs_whole_machine else cell.cpus_per_device
 
     def evaluate_threads(self, wildcards: Any) -> int:
         """Evaluations share the cores, but take turns on the GPU."""
@@ -175,6 +212,15 @@ class Driver:
 
         with _shown_plainly():
             print(publish(Plan(self.plan.study), driver_running=False), file=sys.stderr)
+
+
+def _derive_cell_markers(plan: Plan, names: Iterable[str]) -> None:
+    to_evaluate = set(plan.to_evaluate)
+    for name in names:
+        stored = plan.stored[name]
+        _set_marker(stored.done_marker, not stored.needs_training)
+        if name in plan.scored:
+            _set_marker(stored.evaluated_marker, name not in to_evaluate, after=stored.done_marker)
 
 
 def _set_marker(path: Path, wanted: bool, after: Path | None = None) -> None:

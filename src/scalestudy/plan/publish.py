@@ -5,7 +5,7 @@ from scalestudy.locks import lock
 from scalestudy.plan.state import Plan
 from scalestudy.plan.tables import gather
 from scalestudy.report.page import render
-from scalestudy.report.sentences import terminal_summary
+from scalestudy.report.summary import terminal_summary
 from scalestudy.store import outputs
 
 
@@ -14,7 +14,7 @@ def publish(plan: Plan, driver_running: bool | None = None) -> str:
     folder = plan.folder
     with lock(folder / ".lock", "another job that is writing this report"):
         findings = gather(plan, driver_running)
-        tables = {"cells": findings.cells, "scaling": findings.scaling, "convergence": findings.convergence}
+        tables = {name: getattr(findings, name) for name in outputs.TABLES}
         outputs.write_stamp(folder, "")  # Until all files are new, none counts as current.
         for name, table in tables.items():
             outputs.write_csv(folder / f"{name}.csv", table)

@@ -2,7 +2,7 @@
 
 from scalestudy.errors import StudyError
 from scalestudy.plan.state import Plan
-from scalestudy.study.matrix import Entry
+from scalestudy.study.entry import Entry, Role
 from scalestudy.study.messages import unknown
 
 
@@ -34,9 +34,9 @@ def _by_axes(plan: Plan, filters: dict[str, set[str]]) -> set[str]:
 
     def values(entry: Entry) -> dict[str, object]:
         cell = entry.cell
-        return entry.shown_axes | {"lr": cell.lr, "seed": cell.seed, "status": statuses[cell.name]}
+        return entry.shown_axes | {"lr": cell.lr, "seed": cell.seed, "status": statuses[cell.name], "role": entry.role}
 
-    rows = [(entry.cell.name, values(entry)) for entry in plan.entries]
+    rows = [(entry.cell.name, values(entry)) for entry in plan.entries if entry.role != Role.WAITING]
     for axis, wanted in filters.items():
         if axis not in rows[0][1]:
             raise StudyError(unknown("axis", axis, rows[0][1]))

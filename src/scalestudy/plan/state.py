@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -15,23 +16,41 @@ from scalestudy.launch.slurm import QueuedJob
 from scalestudy.locks import is_held
 from scalestudy.plan.queue import active_jobs
 from scalestudy.plan.requests import BY_RULE, Request
+from scalestudy.plan.tuning import Tuning
 from scalestudy.store.attempts import RESULTS, StoredCell
-from scalestudy.study.matrix import Entry, expand
+from scalestudy.study.entry import Entry, Role
+from scalestudy.study.matrix import expand
 from scalestudy.study.schema import Experiment, Study
 
 DRIVER_LOCK = Path(".snakemake/scalestudy.lock")
 
 
+def unstarted_status(driver_running: bool | None) -> str:
+    return "pending" if (is_held(DRIVER_LOCK) if driver_running is None else driver_running) else "missing"
+
+
 class Plan:
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.entries = expand(study)
+        self.matrix = expand(study)
+        self.tuning = Tuning(study, self.matrix)
+        self.entries = self.tuning.settle(self.matrix)
         # Each cell once, in running order. All first repeats come before any second one, so that a machine that
         # drifts slows every point alike.
         self.cells: dict[str, Entry] = {}
         for entry in sorted(self.entries, key=lambda entry: entry.repeat):
-            self.cells.setdefault(entry.cell.name, entry)
+            if entry.role != Role.WAITING:
+                self.cells.setdefault(entry.cell.name, entry)
         self.stored = {name: StoredCell(name) for name in self.cells}
+        # Trials never see the test split.
+        self.scored = {one.cell.name for one in self.entries if one.role == Role.REPEAT and one.cell.epochs}
+
+    def extend(self, later: "Plan", names: Iterable[str]) -> None:
+        """Take in repeats that a later plan of the same study has."""
+        for name in names:
+            self.cells.setdefault(name, later.cells[name])
+            self.stored.setdefault(name, later.stored[name])
+            self.scored.add(name)
 
     @property
     def folder(self) -> Path:
@@ -46,8 +65,18 @@ class Plan:
         return [
             name
             for name, stored in self.stored.items()
-            if self.cells[name].cell.measure == "convergence" and (stored.needs_training or stored.needs_evaluation)
+            if name in self.scored and (stored.needs_training or stored.needs_evaluation)
         ]
+
+    @cached_property
+    def waiting(self) -> list[Entry]:
+        """A stand-in for each cell that tuning may yet ask for."""
+        entries = [entry for entry in self.entries if entry.role == Role.WAITING]
+        return list({(self.tuning.choice_of(entry), entry.cell): entry for entry in entries}.values())
+
+    @cached_property
+    def later_requests(self) -> list[Request]:
+        return [self.request_of(rule, entry) for entry in self.waiting for rule in ("train", "evaluate")]
 
     @cached_property
     def datasets(self) -> dict[str, str]:
@@ -75,7 +104,10 @@ class Plan:
         return self.study.experiments[self.cells[name].axes["experiment"]]
 
     def request(self, rule: str, name: str) -> Request:
-        return BY_RULE[rule](self.study, self._experiment(name), self.cells[name].cell)
+        return self.request_of(rule, self.cells[name])
+
+    def request_of(self, rule: str, entry: Entry) -> Request:
+        return BY_RULE[rule](self.study, self.study.experiments[entry.axes["experiment"]], entry.cell)
 
     def job(self, name: str) -> Job:
         entry, experiment, request = self.cells[name], self._experiment(name), self.request("train", name)
@@ -95,12 +127,12 @@ class Plan:
             site=Site(site.interface, site.mpi, site.setup, site.container),
         )
 
-    def freeze(self) -> None:
+    def freeze(self, names: Iterable[str] | None = None) -> None:
         """Write what the jobs read. They never read the config, which may be edited while they wait."""
-        for name, stored in self.stored.items():
-            stored.write_spec(self.cells[name].cell)
+        for name in self.cells if names is None else names:
+            self.stored[name].write_spec(self.cells[name].cell)
             if name not in self.queue:
-                self.job(name).write(stored.job)
+                self.job(name).write(self.stored[name].job)
         for folder, name in self.datasets.items():
             write_json(dataset_file(folder), vars(self.cells[name].dataset))
 
@@ -109,7 +141,7 @@ class Plan:
         return "" if name in self.queue and self.queue[name].rule == "train" else self.stored[name].failure
 
     def statuses(self, driver_running: bool | None = None) -> dict[str, str]:
-        waiting = "pending" if (is_held(DRIVER_LOCK) if driver_running is None else driver_running) else "missing"
+        waiting = unstarted_status(driver_running)
         queue = self.queue
 
         def status(stored: StoredCell) -> str:

@@ -1,57 +1,74 @@
 """Joins a study's matrix with its stored results."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
-from scalestudy.analysis.convergence import convergence_table, seconds_to_target
+from scalestudy.analysis.batches import batch_table
+from scalestudy.analysis.convergence import convergence_table
 from scalestudy.analysis.scaling import scaling_table
 from scalestudy.data.catalogue import SOURCES
 from scalestudy.plan.queue import USES_SLURM
-from scalestudy.plan.state import Plan
+from scalestudy.plan.state import Plan, unstarted_status
+from scalestudy.plan.tuning import arrival
+from scalestudy.plan.tuning_table import tuning_table
 from scalestudy.report.findings import Failure, Findings
 from scalestudy.store.tables import learning_curve, result_row
-from scalestudy.study.matrix import Entry, axis_columns
+from scalestudy.store.trace import CurvePoint
+from scalestudy.study.entry import Entry, Role
+from scalestudy.study.matrix import axis_columns
 from scalestudy.study.schema import Experiment
+from scalestudy.study.searches import SETTINGS
 
-_WHOLE = ("test_images", "parameters", "peak_host_bytes", "peak_device_bytes", "attempt")
+_WHOLE = (
+    *("test_images", "parameters", "peak_host_bytes", "peak_device_bytes", "attempt"),
+    *("steps_to_target", "samples_to_target"),
+)
+_OF_ENTRY = ("series", "family", "is_baseline", "is_time_baseline", "listed", "tuned", "tuning_note")
 _ONLY_FOR_POINTS = (
-    "series",
-    "is_baseline",
-    "synthetic",
-    "parity_margin",
-    "target",
-    "target_metric",
-    "target_value",
-    "met_at_once",
+    *_OF_ENTRY,
+    *(
+        "synthetic",
+        "classes",
+        "parity_margin",
+        "target",
+        "target_metric",
+        "target_value",
+        "met_at_once",
+        "noise_probes",
+    ),
 )
 
 
 def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
     axes = axis_columns(plan.study)
-    statuses = plan.statuses(driver_running)
+    statuses = plan.statuses(driver_running) | {"": unstarted_status(driver_running)}
     results = {name: result_row(stored, plan.failure(name)) for name, stored in plan.stored.items()}
-    curves = {
-        name: learning_curve(stored)
-        for name, stored in plan.stored.items()
-        if plan.cells[name].cell.measure == "convergence"
-    }
+    results[""] = result_row(None, "")
+    curves = {name: learning_curve(stored) for name, stored in plan.stored.items() if plan.cells[name].cell.epochs}
+    # A point whose recipe is not yet chosen has its rows, without a cell. The time baseline has not even a batch.
+    entries = [entry for entry in plan.entries if entry.listed or entry.role != Role.WAITING]
     rows = []
-    for entry in plan.entries:
-        name = entry.cell.name
+    for entry in entries:
+        name = "" if entry.role == Role.WAITING else entry.cell.name
         row = {axis: entry.axes[axis] for axis in axes} | {"cell": name, "status": statuses[name]} | _planned(entry)
-        experiment = plan.study.experiments[entry.axes["experiment"]]
-        rows.append(row | _judged(experiment, curves.get(name), statuses[name]) | results[name])
-    runs = _table(rows)
+        curve = curves.get(name, []) if statuses[name] == "done" else []  # What diverged has not reached a target.
+        rows.append(row | _judged(plan.study.experiments[entry.axes["experiment"]], curve) | results[name])
+    runs = _table([row for row in rows if row["role"] != Role.TRIAL])
+    convergence = convergence_table(runs[runs["measure"] == "convergence"], axes)
+    tuning = tuning_table(plan.tuning, axes, statuses)
     on_slurm = USES_SLURM.exists()
     return Findings(
         name=plan.study.name,
         runs=runs,
-        cells=_table(_one_row_per_cell(plan.entries, rows, axes)).drop(columns=list(_ONLY_FOR_POINTS)),
+        cells=_table(_one_row_per_cell(entries, rows, axes)).drop(columns=list(_ONLY_FOR_POINTS)),
         scaling=scaling_table(runs, axes),
-        convergence=convergence_table(runs[runs["measure"] == "convergence"], axes),
-        curves=curves,
+        convergence=convergence,
+        tuning=tuning,
+        batch=batch_table(convergence, tuning, axes),
+        curves={name: pd.DataFrame(curve) for name, curve in curves.items() if curve},
         failures=[
             Failure(name, reason, last.outcome.get("output", ""), str(last.folder), stored.repeat_command(on_slurm))
             for name, stored in plan.stored.items()
@@ -73,31 +90,37 @@ def _planned(entry: Entry) -> dict[str, Any]:
     cell = entry.cell
     return {
         "measure": cell.measure,
+        "role": entry.role.value,
+        "basis": "simulated" if cell.simulated_devices else "measured",
         "nodes": len(cell.layout),
         "batch_per_device": cell.batch_per_device,
-        "lr": cell.lr,
+        **{key: None if entry.role == Role.WAITING else getattr(cell, key) for key in SETTINGS},
         "seed": cell.seed,
-        "series": entry.series,
-        "is_baseline": entry.is_baseline,
+        **{key: getattr(entry, key) for key in _OF_ENTRY},
         "synthetic": entry.dataset is None,
+        "classes": cell.classes,
     }
 
 
-def _judged(experiment: Experiment, curve: pd.DataFrame | None, status: str) -> dict[str, Any]:
+def _judged(experiment: Experiment, curve: list[CurvePoint]) -> dict[str, Any]:
     """The target is no part of a cell. It is looked up in the stored curve, so a new one retrains nothing."""
     targets = experiment.target.model_dump(exclude_none=True) if experiment.target else {}
     metric, value = next(iter(targets.items()), ("", None))
-    finished = curve if status == "done" else None  # A run that diverged has not reached it, whatever it passed.
-    seconds = None if finished is None or value is None else seconds_to_target(finished, metric, value)
+    met = arrival(curve, experiment.target)
+    # The noise scale grows as a model learns. What bears on the critical batch is its size on the way to the target.
+    probes = [(one.gradient_variance, one.gradient_square) for one in curve if not met or one.step <= met.step]
     return {
         "parity_margin": experiment.parity_margin,
         "target": metric and f"{metric} {'<=' if metric == 'val_loss' else '>='} {value:g}",
         "target_metric": metric,
         "target_value": value,
-        "val_accuracy": None if finished is None else finished["val_accuracy"].iloc[-1],
-        "val_loss": None if finished is None else finished["val_loss"].iloc[-1],
-        "seconds_to_target": seconds,
-        "met_at_once": finished is not None and seconds == finished["train_seconds"].iloc[0],
+        "val_accuracy": curve[-1].val_accuracy if curve else None,
+        "val_loss": curve[-1].val_loss if curve else None,
+        "steps_to_target": met and met.step,
+        "samples_to_target": met and met.samples,
+        "seconds_to_target": met and met.train_seconds,
+        "met_at_once": bool(met and met.step == curve[0].step),
+        "noise_probes": [probe for probe in probes if math.isfinite(sum(probe))],
     }
 
 
@@ -105,7 +128,8 @@ def _one_row_per_cell(entries: list[Entry], rows: list[dict[str, Any]], axes: li
     """Where the series that share a cell differ in an axis, it shows all their values, as `weak|strong`."""
     shared = defaultdict(list)
     for entry, row in zip(entries, rows, strict=True):
-        shared[row["experiment"], row["cell"]].append(row | {"sync": entry.shown_axes["sync"]})
+        if row["cell"]:
+            shared[row["experiment"], row["cell"]].append(row | {"sync": entry.shown_axes["sync"]})
     merged = []
     for group in shared.values():
         found = {axis: list(dict.fromkeys(row[axis] for row in group)) for axis in axes}

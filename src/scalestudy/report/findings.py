@@ -17,10 +17,12 @@ class Failure(NamedTuple):
 @dataclass(frozen=True)
 class Findings:
     name: str
-    runs: pd.DataFrame  # A row for each cell of each series.
+    runs: pd.DataFrame  # A row for each cell of each series, without the trials.
     cells: pd.DataFrame
     scaling: pd.DataFrame
     convergence: pd.DataFrame
+    tuning: pd.DataFrame
+    batch: pd.DataFrame
     curves: dict[str, pd.DataFrame]
     failures: list[Failure]
     versions: dict[str, list[str]]

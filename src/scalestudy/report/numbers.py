@@ -19,6 +19,19 @@ def number(value: Any) -> str:
     return f"{value:,.{max(0, digits)}f}"
 
 
+def whole(value: Any) -> str:
+    return ABSENT if pd.isna(value) else "no bound" if math.isinf(value) else f"{value:,.0f}"
+
+
+def rounded(value: Any) -> str:
+    """A count that is known to two digits at best."""
+    return whole(float(f"{value:.2g}"))
+
+
+def setting(value: Any) -> str:
+    return ABSENT if pd.isna(value) else value if isinstance(value, str) else f"{value:.3g}"
+
+
 def times(value: Any) -> str:
     return ABSENT if pd.isna(value) else f"{value:.2f}x" if value < 100 else f"{value:,.0f}x"
 
@@ -43,6 +56,6 @@ def layout(text: str) -> str:
 
 def with_interval(row: Mapping[Any, Any], column: str, write: Format) -> str:
     value, low, high = row[column], row[f"{column}_low"], row[f"{column}_high"]
-    if pd.isna(value) or (row["is_baseline"] and (pd.isna(low) or low == high)):
+    if pd.isna(value) or low == high or (row["is_baseline"] and pd.isna(low)):
         return write(value)
     return f"{write(value)} ({'no interval' if pd.isna(low) else f'{write(low)} to {write(high)}'})"

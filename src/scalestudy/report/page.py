@@ -3,8 +3,12 @@
 import jinja2
 import pandas as pd
 
-from scalestudy.report import figures, numbers, sentences, words
+from scalestudy.analysis.convergence import FACTORS
+from scalestudy.report import numbers, words
 from scalestudy.report.findings import Findings
+from scalestudy.report.sections import SECTIONS
+from scalestudy.report.summary import cell_counts
+from scalestudy.store.outputs import TABLES
 
 
 def render(findings: Findings) -> str:
@@ -21,15 +25,15 @@ def render(findings: Findings) -> str:
         findings=findings,
         write=numbers,
         counted=words.counted,
-        counts=sentences.cell_counts(findings),
-        throughput=sentences.throughput(findings),
-        learning=sentences.convergence(findings),
-        scaling_plots=list(figures.scaling_plots(findings)),
-        learning_plots=list(figures.learning_plots(findings)),
-        scaling=findings.scaling.to_dict("records"),
-        convergence=findings.convergence.to_dict("records"),
-        cells=cells.to_dict("records"),
-        unfinished=cells["status"].isin(["missing", "pending", "running"]).any(),
+        counts=cell_counts(findings),
+        sections={
+            name: {"answers": section.answers(findings), "plots": list(section.plots(findings))}
+            for name, section in SECTIONS.items()
+        },
+        tables={name: getattr(findings, name).to_dict("records") for name in TABLES},
+        factors=FACTORS,
+        simulated=cells["basis"].eq("simulated").any(),
+        unfinished=cells["status"].isin(["missing", "pending", "running"]).any() or findings.runs["cell"].eq("").any(),
         unreliable=cells["unreliable"].any(),
         fell_to_tcp=cells[
             cells["rdma_available"] & cells["transport"].str.contains("tcp (", regex=False) & (cells["sync"] != "ps")

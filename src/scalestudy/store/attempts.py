@@ -23,6 +23,11 @@ def _read_if_present(path: Path) -> dict[str, Any]:
     return read_json(path) if path.exists() else {}
 
 
+def in_brief(outcome: dict[str, Any]) -> str:
+    speed = outcome.get("samples_per_second")
+    return f"{speed:,.1f} samples/s" if speed else str(outcome.get("reason", "simulated"))
+
+
 def read_spec(path: Path) -> Cell:
     try:
         return Cell.from_json(read_json(path))
@@ -169,7 +174,8 @@ class StoredCell:
 
     @property
     def unreliable(self) -> str:
-        return next((why for one in self.contributing if (why := one.provenance.get("unreliable"))), "")
+        timed = self.contributing if self.result and self.result.outcome.get("train_seconds", 0) is not None else []
+        return next((why for one in timed if (why := one.provenance.get("unreliable"))), "")
 
     def note(self, failure: str) -> str:
         """What a reader of the cell's figures should know."""

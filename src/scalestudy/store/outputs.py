@@ -15,7 +15,8 @@ from scalestudy.store.trace import open_trace
 if TYPE_CHECKING:
     import pandas as pd
 
-FILES = ("cells.csv", "scaling.csv", "convergence.csv", "study.h5", "report.html")
+TABLES = ("cells", "scaling", "convergence", "tuning", "batch")
+FILES = (*(f"{name}.csv" for name in TABLES), "study.h5", "report.html")
 _STAMP = ".stamp"
 
 

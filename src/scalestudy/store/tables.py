@@ -3,19 +3,17 @@
 from collections import Counter
 from typing import Any
 
-import pandas as pd
-
 from scalestudy.store.attempts import StoredCell
-from scalestudy.store.trace import CurvePoint, open_trace
+from scalestudy.store.trace import CurvePoint, read_curve
 
 _FROM_OUTCOME = ("samples_per_second", "step_seconds", "input_seconds", "sync_seconds")
 _FROM_EVALUATION = ("test_accuracy", "test_top5_accuracy", "test_loss", "test_images")
 _CLOCKS = ("startup_seconds", "train_seconds", "validation_seconds")
 
 
-def result_row(stored: StoredCell, failure: str) -> dict[str, Any]:
-    """The figures of the cell's result. All are None where there is none."""
-    result = stored.result
+def result_row(stored: StoredCell | None, failure: str) -> dict[str, Any]:
+    """The figures of the cell's result. All are None where there is none, or no cell yet."""
+    result = stored.result if stored else None
     outcome, evaluation, provenance = (result.outcome, result.evaluation, result.provenance) if result else ({}, {}, {})
     parts = result.parts if result else []
     workers = [worker for part in parts for worker in part["workers"]]
@@ -35,15 +33,13 @@ def result_row(stored: StoredCell, failure: str) -> dict[str, Any]:
         "rdma_available": any(worker["rdma_devices"] for worker in workers),
         "job_id": result.job_id if result else "",
         "exclusive": provenance.get("slurm", {}).get("exclusive"),
-        "unreliable": bool(stored.unreliable),
+        "unreliable": bool(stored and stored.unreliable),
         "attempt": result.number if result else None,
-        "note": stored.note(failure),
+        "note": stored.note(failure) if stored else "",
     }
 
 
-def learning_curve(stored: StoredCell) -> pd.DataFrame:
-    """A row for each validation."""
+def learning_curve(stored: StoredCell) -> list[CurvePoint]:
     if stored.result is None or stored.result.outcome["status"] == "out_of_memory":
-        return pd.DataFrame(columns=list(CurvePoint._fields))
-    with open_trace(stored.result.trace) as file:
-        return pd.DataFrame({name: file[f"curve/{name}"][()] for name in CurvePoint._fields})
+        return []
+    return read_curve(stored.result.trace)

@@ -1,6 +1,7 @@
 """The HDF5 file in which an attempt keeps every step and its learning curve."""
 
 import json
+import math
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +47,8 @@ class CurvePoint(NamedTuple):
     train_loss: float
     val_loss: float
     val_accuracy: float
+    gradient_variance: float = math.nan  # Of one sample, summed over the weights.
+    gradient_square: float = math.nan  # The squared length of the true gradient.
 
 
 @dataclass
@@ -56,7 +59,7 @@ class Progress:
     train_seconds: float = 0.0
     timed_seconds: float = 0.0
     validation_seconds: float = 0.0
-    diverged: bool = False
+    diverged: str = ""  # How, if so.
     untimed: list[int] = field(default_factory=list)  # The steps that warmed up, at the start and after each resume.
     curve: list[CurvePoint] = field(default_factory=list)
 
@@ -96,6 +99,12 @@ def read_result(path: Path) -> dict[str, Any]:
     with open_trace(path) as file:
         result: dict[str, Any] = json.loads(file.attrs["result"])
     return result
+
+
+def read_curve(path: Path) -> list[CurvePoint]:
+    with open_trace(path) as file:
+        columns = [file["curve"][name][()].tolist() for name in CurvePoint._fields if name in file["curve"]]
+    return [CurvePoint(*values) for values in zip(*columns, strict=True)]
 
 
 def open_hdf5(path: Path, mode: str) -> Any:

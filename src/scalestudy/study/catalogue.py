@@ -51,7 +51,9 @@ _CIFAR = [
 
 MODELS = {
     "mxnet": {
-        **dict.fromkeys(["lenet", "lenet_smooth"], Model(28, classes=10, channels=1, any_channels=True)),
+        **dict.fromkeys(
+            ["lenet", "lenet_smooth", "lenet_smooth_bn"], Model(28, classes=10, channels=1, any_channels=True)
+        ),
         **dict.fromkeys(_IMAGENET, Model()),
         **dict.fromkeys(_CIFAR, Model(32, classes=10)),
         **dict.fromkeys(["inceptionv3", "xception", "xception71"], Model(299)),

@@ -11,15 +11,12 @@ from scalestudy.study.schema import EVERY_MODEL, Dataset, Experiment, Study
 _ONLY_FOR = {
     "throughput": ("steps",),
     "convergence": (
-        "epochs",
-        "schedule",
-        "warmup_epochs",
-        "target",
-        "parity_margin",
-        "checkpoint_seconds",
-        "continuations",
+        *("epochs", "schedule", "warmup_epochs", "decay_epochs", "decay_factor", "decay_power", "target"),
+        *("parity_margin", "validations_per_epoch", "tune", "simulate", "real_devices"),
+        *("checkpoint_seconds", "continuations"),
     ),
 }
+_OF_SCHEDULE = {"decay_epochs": "step", "decay_factor": "step", "decay_power": "polynomial"}
 
 
 def datasets_of(study: Study) -> dict[str, Dataset]:
@@ -37,8 +34,10 @@ def problems(study: Study) -> Iterator[str]:
         yield from (f"datasets.{name}.{problem}" for problem in _dataset_problems(dataset))
     datasets = datasets_of(study)
     for name, experiment in study.experiments.items():
-        for check in (_name_problems(experiment, datasets), _measure_problems(experiment), _batch_problems(experiment)):
-            yield from (f"experiments.{name}.{problem}" for problem in check)
+        found = [*_name_problems(experiment, datasets), *_measure_problems(experiment), *_batch_problems(experiment)]
+        if study.hardware.device == "cpu" and "fp16" in experiment.precision:
+            found.append("precision: fp16 needs GPUs, as MXNet has no such kernels for a CPU; use fp32")
+        yield from (f"experiments.{name}.{problem}" for problem in found)
 
 
 def _dataset_problems(dataset: Dataset) -> Iterator[str]:
@@ -82,20 +81,55 @@ def _measure_problems(experiment: Experiment) -> Iterator[str]:
                 yield f"{key}: only for `measure: {measure}`; remove it, or change the measure"
     if experiment.measure != "convergence":
         return
-    if experiment.epochs is None:
-        yield "epochs: required for convergence; add a line such as `epochs: 5`"
-    elif max(experiment.warmup_epochs) >= min(experiment.epochs):
-        yield f"warmup_epochs: the warm-up would never end; make it less than epochs ({min(experiment.epochs):g})"
+    yield from _schedule_problems(experiment)
+    yield from _tune_problems(experiment)
     target = experiment.target
     if target is not None and (target.val_accuracy is None) == (target.val_loss is None):
         yield "target: give exactly one of val_accuracy and val_loss"
+    if "real_devices" in experiment.model_fields_set and not experiment.simulate:
+        yield "real_devices: only for `simulate: true`; remove it, or use `devices`"
+
+
+def _schedule_problems(experiment: Experiment) -> Iterator[str]:
+    for key, schedule in _OF_SCHEDULE.items():
+        if key in experiment.model_fields_set and schedule not in experiment.schedule:
+            yield f"{key}: only for `schedule: {schedule}`; remove it, or change the schedule"
+    if experiment.epochs is None:
+        yield "epochs: required for convergence; add a line such as `epochs: 5`"
+        return
+    for key, epochs, problem in (
+        ("warmup_epochs", experiment.warmup_epochs, "the warm-up would never end"),
+        ("tune.warmup_epochs", experiment.tune and experiment.tune.warmup_epochs, "the warm-up would never end"),
+        ("decay_epochs", experiment.decay_epochs, "the run would end before that decay"),
+    ):
+        if epochs and max(epochs) >= min(experiment.epochs):
+            yield f"{key}: {problem}; make it less than epochs ({min(experiment.epochs):g})"
+
+
+def _tune_problems(experiment: Experiment) -> Iterator[str]:
+    if (tune := experiment.tune) is None:
+        return
+    replaced = [("lr", values) for values in (experiment.lr or {}).values()]
+    replaced += [(key, getattr(experiment, key)) for key in ("lr_rule", "augmentation", "warmup_epochs")]
+    for key, values in replaced:
+        if getattr(tune, key) and len(values) > 1:
+            yield f"{key}: `tune` chooses this, so its series would all be the same; remove it"
+    if tune.batch and experiment.simulate:
+        yield "tune.batch: the batch is tuned for time, which a simulation does not measure; remove it"
+    elif experiment.target is None and (tune.batch or (tune.goal == "target" and "goal" in tune.model_fields_set)):
+        yield "target: `tune` asks for the shortest time to it; add a line such as `target: {val_accuracy: 0.9}`"
+    if tune.seed < experiment.seed + experiment.repeats and experiment.seed < tune.seed + tune.repeats:
+        yield "tune.seed: the trials would share a seed with the repeats, which flatters a winner; choose another"
 
 
 def _batch_problems(experiment: Experiment) -> Iterator[str]:
     if experiment.global_batch is not None:
         if "scaling" in experiment.model_fields_set:
             yield "scaling: `global_batch` sets the total outright; remove one of the two keys"
+        batches = sorted({batch for values in experiment.batch.values() for batch in values})
         for total in experiment.global_batch:
+            if experiment.devices_follow_batch and (sizes := _not_dividing(total, batches)):
+                yield f"global_batch: {total} is no multiple of {sizes}, a simulated device's `batch`; change either"
             if counts := _not_dividing(total, experiment.devices):
                 yield f"global_batch: {total} does not divide among {counts} devices; use a multiple of every count"
     elif "strong" in experiment.scaling:

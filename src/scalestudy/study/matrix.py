@@ -2,16 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from scalestudy.cell import NO_SYNC, PROTOCOL, SYNTHETIC, Cell
-from scalestudy.data.catalogue import SOURCES, Dataset
+from scalestudy.cell import SYNTHETIC
+from scalestudy.data.catalogue import Dataset
 from scalestudy.errors import StudyError
-from scalestudy.study import schema
-from scalestudy.study.catalogue import ENGINE_VERSIONS, MODELS
+from scalestudy.study import schema, searches
 from scalestudy.study.checks import datasets_of
+from scalestudy.study.entry import Entry
+from scalestudy.study.resolve import cell_of
 from scalestudy.study.schema import EVERY_MODEL, Experiment, Study
 
 MOST_CELLS = 100_000
@@ -19,25 +21,7 @@ AXES = ("experiment", "hardware", "engine", "model", "dataset", "sync", "scaling
 FIXED = "fixed"  # The scaling of an experiment that sets `global_batch`.
 # A throughput cell has nothing to learn. Its rate is small and unscaled, so that no batch makes it diverge.
 DEFAULT_LR = {"throughput": 0.0001, "convergence": 0.01}
-DEFAULT_CPUS = {"cpu": 1, "gpu": 4}
-_LR_EXPONENTS = {"none": 0.0, "sqrt": 0.5, "linear": 1.0}
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A cell in its place in one series. A cell that several series share has an entry in each."""
-
-    axes: dict[str, Any]
-    series: str
-    is_baseline: bool
-    repeat: int
-    cell: Cell
-    dataset: Dataset | None  # None for synthetic data.
-
-    @property
-    def shown_axes(self) -> dict[str, Any]:
-        """The axes as they hold for the cell itself: one device has no sync, whatever its series has."""
-        return self.axes | {"sync": self.cell.sync}
+_WITHIN_FAMILY = ("scaling", "lr_rule", "recipe")
 
 
 def _series_axes(experiment: Experiment, model: str) -> dict[str, list[Any]]:
@@ -57,8 +41,13 @@ def _series_axes(experiment: Experiment, model: str) -> dict[str, list[Any]]:
         "batch": for_model(experiment.batch),
         "base_lr": for_model(experiment.lr) or [DEFAULT_LR[experiment.measure]],
         "lr_rule": experiment.lr_rule if converges or experiment.lr else ["none"],
+        "recipe": searches.recipes(experiment),
+        "optimizer": experiment.optimizer,
         "momentum": experiment.momentum,
         "weight_decay": experiment.weight_decay,
+        "label_smoothing": experiment.label_smoothing,
+        "augmentation": experiment.augmentation,
+        "precision": experiment.precision,
         "epochs": experiment.epochs or [None],
         "schedule": experiment.schedule if converges else [None],
         "warmup_epochs": experiment.warmup_epochs if converges else [None],
@@ -90,91 +79,69 @@ def _size(experiment: Experiment) -> int:
     total = 0
     for model in experiment.model:
         lengths = {key: len(values) for key, values in _series_axes(experiment, model).items()}
-        syncs, scalings, rules = (lengths.pop(key) for key in ("sync", "scaling", "lr_rule"))
+        syncs, scalings, rules, recipes = (lengths.pop(key) for key in ("sync", "scaling", "lr_rule", "recipe"))
         points = syncs if experiment.baseline_devices > 1 else 1
         for devices in experiment.devices:
             totals = len(experiment.global_batch or []) or scalings * (devices != experiment.baseline_devices)
             points += totals * rules * (syncs if devices > 1 else 1)
-        total += math.prod(lengths.values()) * points
-    return total * experiment.repeats
+        cells = points * recipes * experiment.repeats + searches.count_trials(experiment, points)
+        total += math.prod(lengths.values()) * cells
+    return total
 
 
 def expand(study: Study) -> list[Entry]:
+    """Where an experiment is tuned: its trials, and repeats that wait for them."""
     datasets = datasets_of(study)
     return [entry for name in study.experiments for entry in _entries(study, name, datasets)]
 
 
 def _entries(study: Study, name: str, datasets: dict[str, schema.Dataset]) -> Iterator[Entry]:
     experiment = study.experiments[name]
-    extra = [key for key in _varying(experiment) if key not in ("sync", "scaling")]
     for model in experiment.model:
         axes = _series_axes(experiment, model)
         for values in itertools.product(*axes.values()):
             series = {"experiment": name, "hardware": study.hardware.label or "local"}
             series |= dict(zip(axes, values, strict=True))
-            words = [model, series["sync"], series["scaling"], *(f"{key}={series[key]}" for key in extra)]
-            settings = datasets[series["dataset"]]
-            dataset = None if settings.source == SYNTHETIC else Dataset(**settings.model_dump(exclude={"classes"}))
-            shared = _shared_fields(study, experiment, series) | _input_fields(series, dataset, settings.classes)
-            for number, (devices, global_batch) in enumerate(_points(experiment, series)):
-                point = series | {"devices": devices, "global_batch": global_batch}
-                own = _point_fields(study.hardware, experiment, point)
-                for repeat in range(experiment.repeats):
-                    cell = Cell(**shared, **own, seed=experiment.seed + repeat)
-                    yield Entry(point, f"{name}: {', '.join(words)}", number == 0, repeat, cell, dataset)
+            first_at = _first_repeats(study, series, datasets[series["dataset"]])
+            firsts = list(itertools.starmap(first_at, _points(experiment, series)))
+            if experiment.tune:
+                yield from searches.trials(experiment, firsts, first_at)
+                firsts = searches.waiting(experiment, firsts, first_at)
+            for first, repeat in itertools.product(firsts, range(experiment.repeats)):
+                yield replace(first, repeat=repeat, cell=replace(first.cell, seed=experiment.seed + repeat))
+
+
+def _first_repeats(study: Study, series: dict[str, Any], settings: schema.Dataset) -> Callable[[int, int], Entry]:
+    """Gives the series' entry at a device count and a global batch."""
+    experiment = study.experiments[series["experiment"]]
+    dataset = None if settings.source == SYNTHETIC else Dataset(**settings.model_dump(exclude={"classes"}))
+    words = {key: series[key] for key in ("model", "sync", "scaling")}
+    words |= {key: f"{key}={series[key]}" for key in _varying(experiment) if key not in words}
+    name, family = (
+        f"{series['experiment']}: {', '.join(word for key, word in words.items() if key not in left_out)}"
+        for left_out in ((), _WITHIN_FAMILY)
+    )
+    resolved = partial(cell_of, study, dataset=dataset, classes=settings.classes)
+
+    def first_at(devices: int, global_batch: int) -> Entry:
+        point = series | {"devices": devices, "global_batch": global_batch}
+        is_baseline = (devices, global_batch) == _baseline(experiment, series)
+        return Entry(point, name, family, is_baseline, is_baseline, 0, resolved(point), dataset)
+
+    return first_at
+
+
+def _baseline(experiment: Experiment, series: dict[str, Any]) -> tuple[int, int]:
+    return experiment.baseline_devices, series["batch"] * experiment.baseline_devices
 
 
 def _points(experiment: Experiment, series: dict[str, Any]) -> list[tuple[int, int]]:
     """Device counts with their global batches, the baseline first."""
-    base_total = series["batch"] * experiment.baseline_devices
-    points = [(experiment.baseline_devices, base_total)]
-    for devices in sorted(experiment.devices):
-        scaled = series["batch"] * devices if series["scaling"] == "weak" else base_total
-        points += [(devices, total) for total in sorted(experiment.global_batch or [scaled])]
+    points = [_baseline(experiment, series)]
+    if experiment.devices_follow_batch:
+        points += [(total // series["batch"], total) for total in sorted(experiment.global_batch or [])]
+    else:
+        for devices in sorted(experiment.devices):
+            scaled = series["batch"] * devices if series["scaling"] == "weak" else points[0][1]
+            points += [(devices, total) for total in sorted(experiment.global_batch or [scaled])]
     return list(dict.fromkeys(points))
-
-
-def _shared_fields(study: Study, experiment: Experiment, series: dict[str, Any]) -> dict[str, Any]:
-    engine = series["engine"]
-    budget = ("epochs", "schedule", "warmup_epochs")
-    return {
-        "protocol": PROTOCOL,
-        "measure": experiment.measure,
-        "engine_version": study.engines.get(engine, schema.Engine()).version or ENGINE_VERSIONS[engine],
-        "hardware_label": series["hardware"],
-        "device": study.hardware.device,
-        "cpus_per_device": study.hardware.cpus_per_device or DEFAULT_CPUS[study.hardware.device],
-        "gpu_type": (study.slurm.gpu_type or "") if study.hardware.device == "gpu" else "",
-        "constraint": study.slurm.constraint or "",
-        "untimed_steps": experiment.untimed_steps,
-        **{key: series[key] for key in ("engine", "model", "momentum", "weight_decay")},
-        **({key: series[key] for key in budget} if experiment.epochs else {"steps": experiment.steps}),
-    }
-
-
-def _input_fields(series: dict[str, Any], dataset: Dataset | None, classes: int | None) -> dict[str, Any]:
-    model = MODELS[series["engine"]][series["model"]]
-    source = SOURCES[dataset.source] if dataset else None
-    return {
-        "dataset_digest": dataset.digest if dataset else SYNTHETIC,
-        "image_size": series["image_size"] or model.image_size,
-        "channels": source.channels if source and model.any_channels else model.channels,
-        "classes": len(source.class_names) if source else classes or model.classes,
-    }
-
-
-def _point_fields(hardware: schema.Hardware, experiment: Experiment, point: dict[str, Any]) -> dict[str, Any]:
-    devices = point["devices"]
-    per_node = hardware.devices_per_node or devices
-    full_nodes, rest = divmod(devices, per_node)
-    sync = point["sync"] if devices > 1 else NO_SYNC
-    ps_workers = experiment.ps_workers or ("per_node" if hardware.device == "gpu" else "per_device")
-    growth = point["global_batch"] / (point["batch"] * experiment.baseline_devices)
-    return {
-        "layout": (per_node,) * full_nodes + (rest,) * bool(rest),
-        "sync": sync,
-        "worker_per_node": sync == "ps" and ps_workers == "per_node",
-        "global_batch": point["global_batch"],
-        # Rounded, so that 0.1 x 3 and 0.3 name one cell.
-        "lr": float(f"{point['base_lr'] * growth ** _LR_EXPONENTS[point['lr_rule']]:.12g}"),
-    }

@@ -16,9 +16,14 @@ _EXAMPLES = {
     "measure": "measure: throughput (or convergence)",
     "model": "model: alexnet",
     "source": "source: mnist-5k",
+    "lr": "lr: [0.01, 0.03, 0.1]",
 }
 # What other tools call these keys.
-_SYNONYMS = {"learning_rate": "lr", "batch_size": "batch", "gpus": "devices", "kvstore": "sync", "wd": "weight_decay"}
+_SYNONYMS = {
+    **{"learning_rate": "lr", "batch_size": "batch", "gpus": "devices", "kvstore": "sync", "wd": "weight_decay"},
+    **{"nag": "nesterov", "amp": "precision", "dtype": "precision", "eval_every": "validations_per_epoch"},
+    **{"milestones": "decay_epochs", "warmup": "warmup_epochs", "poly": "polynomial", "tuning": "tune"},
+}
 
 
 def unknown(kind: str, value: str, known: Iterable[str], where: str = "") -> str:
@@ -73,7 +78,9 @@ def _unknown_key(path: list[str]) -> str:
         "datasets": schema.Dataset,
         "experiments": schema.Experiment,
     }
-    section = schema.Study if len(path) == 1 else schema.Target if len(path) == 4 else sections[path[0]]
+    if len(path) == 4:
+        return unknown("key", path[-1], (schema.Tune if path[2] == "tune" else schema.Target).model_fields)
+    section = schema.Study if len(path) == 1 else sections[path[0]]
     for home, other in sections.items():
         if path[-1] in other.model_fields:
             return f"unknown key here; it belongs under `{home}`" + (

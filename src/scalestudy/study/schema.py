@@ -87,6 +87,9 @@ NotNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(gt=0, lt=1)]
 Text = Annotated[str, Field(min_length=1)]
 Word = Annotated[str, AfterValidator(_word)]
+Share = Annotated[Real, Field(ge=0, lt=1)]
+Rule = Literal["none", "sqrt", "linear"]
+Augmentation = Literal["none", "light", "medium", "strong", "heavy"]
 # An axis takes one value or a list; some also take one of these for each model.
 Axis = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
 AxisByModel = Annotated[dict[str, Axis[T]], BeforeValidator(_by_model)]
@@ -142,6 +145,23 @@ class Target(Section):
     val_accuracy: Annotated[Real, Field(gt=0, le=1)] | None = None
     val_loss: Positive | None = None
 
+    def is_met(self, accuracy: float, loss: float) -> bool:
+        return accuracy >= self.val_accuracy if self.val_accuracy else loss <= (self.val_loss or 0)
+
+
+class Tune(Section):
+    """Every combination of the candidates is tried at every point."""
+
+    lr: Axis[Positive]
+    lr_rule: Rule = "none"  # Moves the candidates with the global batch. A winner is used as it is.
+    augmentation: Axis[Augmentation] | None = None
+    warmup_epochs: Axis[NotNegative] | None = None
+    batch: Axis[Count] | None = None  # For the baseline, beside its own. Unset: half and twice that.
+    goal: Literal["target", "accuracy"] = "target"  # Without a target, or if none meets it, accuracy decides.
+    unchanged: bool | None = None  # Adds a series with the baseline's recipe. Unset: if `global_batch` is set.
+    repeats: Count = 1
+    seed: Seed = 1_000_000
+
 
 class Experiment(Section):
     measure: Literal["throughput", "convergence"]
@@ -160,18 +180,30 @@ class Experiment(Section):
     ps_workers: Literal["per_device", "per_node"] | None = None  # Unset: per_node on GPUs, per_device on CPUs.
 
     lr: AxisByModel[Positive] | None = None  # At the baseline's global batch. `matrix` has the defaults.
-    lr_rule: Axis[Literal["none", "sqrt", "linear"]] = Field(default=["linear"])
-    momentum: Axis[Annotated[Real, Field(ge=0, lt=1)]] = Field(default=[0.9])
+    lr_rule: Axis[Rule] = Field(default=["linear"])
+    optimizer: Axis[Literal["sgd", "nesterov", "lars", "adamw"]] = Field(default=["sgd"])
+    momentum: Axis[Share] = Field(default=[0.9])  # AdamW's beta1.
     weight_decay: Axis[NotNegative] = Field(default=[0.0])
+    weight_decay_on: Literal["all", "weights"] = "all"  # `weights` spares biases and normalisation's scales.
+    label_smoothing: Axis[Share] = Field(default=[0.0])
+    augmentation: Axis[Augmentation] = Field(default=["none"])
+    precision: Axis[Literal["fp32", "fp16"]] = Field(default=["fp32"])
 
     steps: Count = 20  # Timed steps of a throughput cell.
     untimed_steps: Count = 3  # The first steps, left out of samples_per_second.
 
     epochs: Axis[Positive] | None = None
-    schedule: Axis[Literal["constant", "cosine"]] = Field(default=["cosine"])
+    schedule: Axis[Literal["constant", "step", "cosine", "polynomial"]] = Field(default=["cosine"])
+    decay_epochs: Axis[Positive] | None = None  # Of `step`. Unset: after half and three quarters of the epochs.
+    decay_factor: Fraction = 0.1  # Of `step`.
+    decay_power: Positive = 2  # Of `polynomial`.
     warmup_epochs: Axis[NotNegative] = Field(default=[0.0])
     target: Target | None = None
     parity_margin: Fraction = 0.005
+    validations_per_epoch: Annotated[Whole, Field(ge=1, le=1000)] = 1
+    tune: Tune | None = None
+    simulate: bool = False
+    real_devices: DeviceCount = 1  # The most that a simulation runs on.
 
     repeats: Count = 3
     seed: Seed = 0
@@ -182,6 +214,11 @@ class Experiment(Section):
     time_limit_minutes: Count | None = None  # Of each SLURM job. `plan.requests` has the defaults.
     memory_gb: Positive | None = None  # For each node.
     continuations: Annotated[Whole, Field(ge=0, le=1000)] = 2  # How often a cell may go on after its time limit.
+
+    @property
+    def devices_follow_batch(self) -> bool:
+        """Whether each global batch gets as many simulated devices as it has batches."""
+        return self.simulate and self.global_batch is not None and "devices" not in self.model_fields_set
 
 
 class Study(Section):

@@ -1,6 +1,6 @@
 """What an engine gives the loop. A device may run behind the host: work is queued, and waited for only where said."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -11,6 +11,9 @@ from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.schedule import Schedule
 
 T = TypeVar("T")
+# A worker's batch: for each pass, a call that gives it as `Replica.place` does. Only a simulation has several passes,
+# whose batches together need not fit a device.
+Passes = Sequence[Callable[[], Any]]
 
 
 class World(Protocol):
@@ -52,6 +55,9 @@ class Replica(Protocol):
     def logits(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
         """A forward pass without dropout or batch statistics."""
 
+    def gradient(self, batch: Batch) -> NDArray[np.float32]:
+        """The mean gradient of one device's batch, as one vector. It may change the statistics, but no weight."""
+
     def weights(self) -> Arrays:
         """What the optimiser changes."""
 
@@ -76,7 +82,7 @@ class Step(NamedTuple):
 class Sync(Protocol):
     """Owns the whole update: the gradients, their exchange and the optimiser."""
 
-    def step(self, batch: Any, lr: float) -> Step: ...
+    def step(self, batch: Passes, lr: float) -> Step: ...
 
     def state(self) -> Arrays:
         """What it needs to go on after a resume, such as the momentum. Asked of the first worker alone."""

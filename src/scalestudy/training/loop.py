@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from scalestudy.data.packed import Split
 from scalestudy.errors import StudyError
 from scalestudy.store.live import Heartbeat
 from scalestudy.store.trace import CurvePoint, Progress, StepLog
+from scalestudy.training import divergence
 from scalestudy.training.checkpoints import Checkpoints
 from scalestudy.training.feed import Feed
 from scalestudy.training.interfaces import Replica, Sync, World
@@ -27,6 +29,7 @@ class Loop:
     validation: Split | None
     heartbeat: Heartbeat
     checkpoints: Checkpoints | None = None
+    probe_noise: Callable[[int, int], tuple[float, float]] | None = None
 
     def run(self, progress: Progress, log: StepLog) -> bool:
         """Train on from `progress`, adding to it and to `log`. Return False if it was stopped before its end."""
@@ -60,7 +63,8 @@ class Loop:
         seconds = max(seconds for seconds, _ in reports)
         progress.steps = stretch.stop
         progress.train_seconds += seconds
-        progress.diverged = not all(finite for _, finite in reports)
+        if not all(finite for _, finite in reports):
+            progress.diverged = divergence.NOT_FINITE
         return seconds
 
     def _train(self, stretch: range, log: StepLog) -> float:
@@ -84,6 +88,7 @@ class Loop:
 
     def _validate(self, progress: Progress, log: StepLog) -> None:
         assert self.validation is not None
+        assert self.probe_noise is not None
         start = time.perf_counter()
         cell = self.schedule.cell
         share = len(cell.worker_devices[self.world.rank]) / cell.devices
@@ -92,6 +97,7 @@ class Loop:
         result = figures(self.world.sum(score(self.replica, self.validation, images, cell, self.heartbeat.beat)))
         since = progress.curve[-1].step if progress.curve else 0
         samples = progress.steps * cell.global_batch
+        variance, square = self.probe_noise(since, progress.steps)
         progress.curve.append(
             CurvePoint(
                 step=progress.steps,
@@ -101,9 +107,13 @@ class Loop:
                 train_loss=sum(self.world.gather(float(log.loss[since : progress.steps].mean()) * share)),
                 val_loss=result["loss"],
                 val_accuracy=result["accuracy"],
+                gradient_variance=variance,
+                gradient_square=square,
             )
         )
-        progress.diverged = not math.isfinite(result["loss"])
+        blown_up = any(self.world.gather(divergence.has_blown_up(log.loss[: progress.steps], cell.classes)))
+        guess = divergence.guessing_loss(self.validation.labels)
+        progress.diverged = divergence.verdict(progress.curve, guess, blown_up, self.schedule.steps)
         progress.validation_seconds += time.perf_counter() - start
 
     def _average_statistics(self, share: float) -> None:

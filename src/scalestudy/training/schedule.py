@@ -26,10 +26,11 @@ class Schedule:
 
     @property
     def validations(self) -> set[int]:
-        """After how many steps validation runs: as soon as each epoch's samples have been seen, and at the end."""
+        """After how many steps validation runs: as soon as each interval's samples are seen, and at the end."""
         if self.cell.measure == "throughput":
             return set()
-        return {self._steps_for(epoch) for epoch in range(1, int(self.cell.epochs) + 1)} | {self.steps}
+        each = self.cell.validations_per_epoch
+        return {self._steps_for(count / each) for count in range(1, int(self.cell.epochs * each) + 1)} | {self.steps}
 
     def lr(self, step: int) -> float:
         """The rate of a step, counted from 0. It follows the samples seen, so every batch size has the same curve."""
@@ -38,9 +39,14 @@ class Schedule:
         warmup = cell.warmup_epochs * self.train_size
         if seen < warmup:
             return cell.lr * min(1.0, (seen + cell.global_batch) / warmup)
+        if cell.schedule == "constant":
+            return cell.lr
+        if cell.schedule == "step":
+            return cell.lr * cell.decay_factor ** sum(seen >= epoch * self.train_size for epoch in cell.decay_epochs)
+        done = (seen - warmup) / (cell.epochs * self.train_size - warmup)
         if cell.schedule == "cosine":
-            return cell.lr * (1 + math.cos(math.pi * (seen - warmup) / (cell.epochs * self.train_size - warmup))) / 2
-        return cell.lr
+            return cell.lr * (1 + math.cos(math.pi * done)) / 2
+        return cell.lr * math.pow(1 - done, cell.decay_power)
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,6 @@ class RateByUpdate:
     """A schedule for an optimiser in another process, which counts its updates from 1."""
 
     schedule: Schedule
-    first_step: int
 
     def __call__(self, update: int) -> float:
-        return self.schedule.lr(self.first_step + update - 1)
+        return self.schedule.lr(update - 1)

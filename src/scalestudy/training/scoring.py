@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.cell import Cell
-from scalestudy.data.batches import real_batch
+from scalestudy.data.batches import plain_batch
 from scalestudy.data.packed import Split
 from scalestudy.training.interfaces import Replica
 
@@ -27,7 +27,7 @@ def score(replica: Replica, split: Split, share: range, cell: Cell, beat: Callab
     total = np.zeros(4)
     size = cell.batch_per_device  # Known to fit the device.
     for start in range(0, len(share), size):
-        batch = real_batch(split, np.array(share[start : start + size]), cell)
+        batch = plain_batch(split, np.array(share[start : start + size]), cell)
         total += tally(replica.logits(batch.images), batch.labels)
         beat()
     return total

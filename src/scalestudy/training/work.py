@@ -14,7 +14,7 @@ from scalestudy.cell import SYNTHETIC, Cell
 from scalestudy.data.packed import Split
 from scalestudy.errors import StudyError
 from scalestudy.files import replacing
-from scalestudy.store.attempts import Attempt
+from scalestudy.store.attempts import Attempt, in_brief
 from scalestudy.store.checkpoint import Checkpoint
 from scalestudy.store.live import Heartbeat
 from scalestudy.store.trace import Progress, StepLog, write_trace
@@ -24,6 +24,7 @@ from scalestudy.training.host import describe_host
 from scalestudy.training.interfaces import Engine, Replica, Sync
 from scalestudy.training.loop import Loop
 from scalestudy.training.network import describe_traffic, transport
+from scalestudy.training.noise import NoiseProbe
 from scalestudy.training.schedule import Schedule
 from scalestudy.training.scoring import figures, score
 
@@ -48,8 +49,8 @@ def train(cell: Cell, engine: Engine, task: Task) -> bool:
     replica = engine.open_replica(cell.device, task.numbers)
     sync, progress, log, earlier = _restore(engine, replica, schedule, attempt)
     first_step = progress.steps
-    feed = open_feed(cell, world.rank, split, replica)
     heartbeat = Heartbeat(schedule.steps)
+    feed = open_feed(cell, world.rank, split, replica, heartbeat.beat)
     heartbeat.start_posting(attempt.live, world.rank)
     replica.drain()
     world.gather(None)
@@ -64,9 +65,12 @@ def train(cell: Cell, engine: Engine, task: Task) -> bool:
     checkpoints = (
         Checkpoints(cell.name, attempt, task.checkpoint_seconds, world, replica, sync, parts) if validation else None
     )
-    if not Loop(schedule, world, replica, sync, feed, validation, heartbeat, checkpoints).run(progress, log):
+    probe = NoiseProbe(cell, world, replica, split, heartbeat.beat) if split else None
+    if not Loop(schedule, world, replica, sync, feed, validation, heartbeat, checkpoints, probe).run(progress, log):
         return False
 
+    if cell.simulated_devices:
+        _forget_times(progress, log)
     logs = world.gather(log.first(progress.steps))
     *earlier, last = parts()
     if world.rank == 0:
@@ -76,7 +80,7 @@ def train(cell: Cell, engine: Engine, task: Task) -> bool:
                 np.savez(scratch, **arrays)
         result = _result(schedule, progress, logs) | last | {"resumed_from": earlier}
         write_trace(attempt.trace, progress, logs, [schedule.lr(step) for step in range(progress.steps)], result)
-        print(result.get("reason") or f"{result['samples_per_second']:,.1f} samples/s")
+        print(in_brief(result))
     return True
 
 
@@ -123,18 +127,28 @@ def _describe_worker(engine: Engine, replica: Replica, numbers: list[int]) -> di
     return description | {"peak_host_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
 
 
+def _forget_times(progress: Progress, log: StepLog) -> None:
+    """A simulation's times are those of no real set-up, so none is stored that could be taken for one."""
+    progress.curve = [point._replace(train_seconds=math.nan) for point in progress.curve]
+    for seconds in (log.step_seconds, log.input_seconds, log.sync_seconds):
+        seconds.fill(math.nan)
+
+
 def _result(schedule: Schedule, progress: Progress, logs: list[StepLog]) -> dict[str, Any]:
+    simulated = schedule.cell.simulated_devices
     result = {
+        "status": "done",
         "steps": progress.steps,
-        "train_seconds": progress.train_seconds,
+        "train_seconds": None if simulated else progress.train_seconds,
         "validation_seconds": progress.validation_seconds,
     }
     if progress.diverged:  # No speed: arithmetic on NaN does not take the usual time.
-        return result | {"status": "diverged", "reason": f"the loss was not finite by step {progress.steps}"}
+        return result | {"status": "diverged", "reason": f"{progress.diverged} by step {progress.steps}"}
+    if simulated:
+        return result
     timed = progress.timed
     sync_seconds = float(np.mean([log.sync_seconds[timed] for log in logs]))
     return result | {
-        "status": "done",
         "samples_per_second": int(timed.sum()) * schedule.cell.global_batch / progress.timed_seconds,
         "step_seconds": progress.timed_seconds / int(timed.sum()),
         "input_seconds": float(np.mean([log.input_seconds[timed] for log in logs])),

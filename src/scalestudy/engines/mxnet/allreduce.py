@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import mxnet as mx
 
-from scalestudy.cell import Cell
-from scalestudy.engines.mxnet.optimizer import Updater
-from scalestudy.engines.mxnet.replica import MXNetReplica, Placed
+from scalestudy.engines.mxnet.replica import MXNetReplica
+from scalestudy.engines.mxnet.updater import Updater
 from scalestudy.store.checkpoint import Arrays
-from scalestudy.training.interfaces import Step
+from scalestudy.training.interfaces import Passes, Step
 
 if TYPE_CHECKING:
     from scalestudy.engines.mxnet.world import MPIWorld
@@ -70,17 +69,18 @@ def _groups(gradients: list[Any]) -> Iterator[list[Any]]:
 
 
 class AllReduce:
-    def __init__(self, cell: Cell, replica: MXNetReplica, world: "MPIWorld", host: Any | None, state: Arrays) -> None:
+    def __init__(self, replica: MXNetReplica, update: Updater, world: "MPIWorld", host: Any | None) -> None:
         self._replica = replica
         self._world = world
         gradients = [parameter.grad() for parameter in replica.parameters]
         self._buckets = [Bucket(group, host) for group in _groups(gradients)]
-        self._update = Updater(cell, replica, [total for bucket in self._buckets for total in bucket.sums], state)
+        self._sums = [total for bucket in self._buckets for total in bucket.sums]
+        self._update = update
 
     def state(self) -> Arrays:
         return self._update.state()
 
-    def step(self, batch: Placed, lr: float) -> Step:
+    def step(self, batch: Passes, lr: float) -> Step:
         read_loss = self._replica.backward(batch)
         self._replica.drain()
         start = time.perf_counter()
@@ -91,5 +91,5 @@ class AllReduce:
             bucket.reduce(self._world)
         self._replica.drain()  # On a GPU, the copies to the host and back are part of the sync.
         seconds = time.perf_counter() - start
-        self._update(lr)
+        self._update(self._sums, lr)
         return Step(read_loss, seconds)

@@ -7,9 +7,9 @@ import mxnet as mx
 from scalestudy.cell import NO_SYNC, Cell
 from scalestudy.engines.mxnet import devices
 from scalestudy.engines.mxnet.allreduce import AllReduce
-from scalestudy.engines.mxnet.optimizer import NoSync
 from scalestudy.engines.mxnet.ps import ParameterServer
 from scalestudy.engines.mxnet.replica import MXNetReplica
+from scalestudy.engines.mxnet.updater import NoSync, Updater
 from scalestudy.errors import StudyError
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Alone, Replica, Sync, World
@@ -42,15 +42,16 @@ class MXNetEngine:
         return self._replica
 
     def open_sync(self, schedule: Schedule, first_step: int, state: Arrays) -> Sync:
-        if self._cell.sync == NO_SYNC:
-            return NoSync(self._cell, self._replica, state)
         if self._cell.sync == "ps":
             return ParameterServer(schedule, self._replica, first_step, state)
+        update = Updater(self._cell, self._replica, first_step, state)
+        if self._cell.sync == NO_SYNC:
+            return NoSync(self._replica, update)
         assert self._mpi is not None
         (context,) = self._replica.contexts
         direct = context.device_type == "cpu" or self._mpi.takes_gpu_memory
         host = None if direct else mx.cpu_pinned(context.device_id)
-        return AllReduce(self._cell, self._replica, self._mpi, host, state)
+        return AllReduce(self._replica, update, self._mpi, host)
 
     def close(self) -> None:
         if self._mpi:

@@ -11,9 +11,9 @@ _ALIASES = {"resnet20": "cifar_resnet20_v1", "resnet50": "resnet50_v1b", "resnet
 def build(name: str, classes: int) -> Any:
     if name == "lenet":
         return _lenet(classes, "relu", nn.MaxPool2D)
-    if name == "lenet_smooth":
+    if name in ("lenet_smooth", "lenet_smooth_bn"):
         # ReLU and max-pooling amplify rounding; without them N devices stay next to one device's weights.
-        return _lenet(classes, "tanh", nn.AvgPool2D)
+        return _lenet(classes, "tanh", nn.AvgPool2D, normalised=name.endswith("_bn"))
     return _from_zoo(_ALIASES.get(name, name), classes)
 
 
@@ -28,10 +28,12 @@ def has_dropout(net: Any) -> bool:
     return any("drop" in type(block).__name__.lower() for block in blocks)  # GluonCV has a DropBlock too.
 
 
-def _lenet(classes: int, activation: str, pool: Any) -> Any:
+def _lenet(classes: int, activation: str, pool: Any, normalised: bool = False) -> Any:
     net = nn.HybridSequential()
     for channels in (16, 32):
         net.add(nn.Conv2D(channels, kernel_size=5, activation=activation), pool(pool_size=2))
+        if normalised:
+            net.add(nn.BatchNorm())
     net.add(nn.Dense(128, activation=activation), nn.Dense(classes))
     return net
 

@@ -1,57 +1,91 @@
-"""MXNet's own optimiser, set up the same way wherever it runs."""
+"""A cell's optimiser, set up the same way wherever it runs. Plain SGD is MXNet's own."""
 
+import math
 from typing import Any
 
 import mxnet as mx
+from mxnet import ndarray as nd  # A server runs while MXNet is being imported, before it has the name `nd`.
 
 from scalestudy.cell import Cell
-from scalestudy.engines.mxnet.replica import MXNetReplica, Placed
-from scalestudy.store.checkpoint import Arrays
-from scalestudy.training.interfaces import Step
+
+LARS_TRUST = 0.001
+ADAM_BETA2 = 0.999
+ADAM_EPSILON = 1e-8
 
 
-def settings(cell: Cell) -> dict[str, float]:
+class Nesterov(mx.optimizer.NAG):  # type: ignore[misc]
+    """MXNet's kernel puts the decay of the new weights into the momentum, in place of the old ones'."""
+
+    def update_multi_precision(self, index: int, weight: Any, grad: Any, state: Any) -> None:
+        self._update_count(index)
+        direction = grad * self.rescale_grad + self._get_wd(index) * weight
+        nd.nag_mom_update(weight, direction, state, lr=self._get_lr(index), momentum=self.momentum, out=weight)
+
+
+class Lars(mx.optimizer.SGD):  # type: ignore[misc]
+    """You, Gitman and Ginsburg (2017). MXNet's own tells biases by their names, which a server does not know."""
+
+    def __init__(self, vectors: set[int], **settings: Any) -> None:
+        super().__init__(**settings)
+        self.aggregate_num = 0
+        self._vectors = vectors
+
+    def update_multi_precision(self, index: int, weight: Any, grad: Any, state: Any) -> None:
+        self._update_count(index)
+        decay, grad = self._get_wd(index), grad * self.rescale_grad
+        direction = grad + decay * weight
+        if index not in self._vectors:
+            length, grad_length = weight.norm(), grad.norm()
+            trust = LARS_TRUST * length / (grad_length + decay * length)
+            direction *= nd.where((length > 0) * (grad_length > 0), trust, nd.ones_like(trust))
+        if state is None:
+            nd.sgd_update(weight, direction, lr=self._get_lr(index), out=weight)
+        else:
+            nd.sgd_mom_update(weight, direction, state, lr=self._get_lr(index), momentum=self.momentum, out=weight)
+
+
+class AdamW(mx.optimizer.Adam):  # type: ignore[misc]
+    """Loshchilov and Hutter (2019). The decay is scaled by the rate, as in PyTorch."""
+
+    def update(self, index: int, weight: Any, grad: Any, state: Any) -> None:
+        self._update_count(index)
+        lr, count = self._get_lr(index), self._index_update_count[index]
+        root = math.sqrt(1 - self.beta2**count)
+        weight *= 1 - lr * self._get_wd(index)
+        nd.adam_update(
+            *(weight, grad, *state),
+            lr=lr * root / (1 - self.beta1**count),
+            epsilon=self.epsilon * root,
+            beta1=self.beta1,
+            beta2=self.beta2,
+            rescale_grad=self.rescale_grad,
+            out=weight,
+        )
+
+
+def create(cell: Cell, parameters: list[Any], first_step: int) -> Any:
+    vectors = {index for index, parameter in enumerate(parameters) if len(parameter.shape) == 1}
     # Gradients arrive summed over the whole global batch. Dividing by a worker's batch would multiply the rate by N.
-    return {
-        "learning_rate": cell.lr,
-        "momentum": cell.momentum,
-        "wd": cell.weight_decay,
-        "rescale_grad": 1 / cell.global_batch,
-    }
+    settings: dict[str, Any] = {"rescale_grad": 1 / cell.global_batch, "begin_num_update": first_step}
+    settings |= {"learning_rate": cell.lr, "wd": cell.weight_decay}
+    if cell.optimizer == "adamw":
+        optimizer = AdamW(beta1=cell.momentum, beta2=ADAM_BETA2, epsilon=ADAM_EPSILON, **settings)
+    elif cell.optimizer == "lars":
+        optimizer = Lars(vectors, momentum=cell.momentum, **settings)
+    elif cell.optimizer == "nesterov" and cell.momentum:
+        optimizer = Nesterov(momentum=cell.momentum, **settings)
+    else:
+        optimizer = mx.optimizer.SGD(momentum=cell.momentum, **settings)
+    if cell.weight_decay_on == "weights":
+        optimizer.set_wd_mult(dict.fromkeys(vectors, 0.0))
+    return optimizer
 
 
-class Updater:
-    """Applies gradients to the weights of a replica with one context, as Gluon's Trainer does."""
-
-    def __init__(self, cell: Cell, replica: MXNetReplica, gradients: list[Any], state: Arrays) -> None:
-        self._optimizer = mx.optimizer.SGD(**settings(cell))
-        self._update = mx.optimizer.get_updater(self._optimizer)
-        self._gradients = gradients
-        self._names = replica.names
-        self._weights = [parameter.data() for parameter in replica.parameters]
-        for index, name in enumerate(self._names if state else []):
-            self._update.states[index] = mx.nd.array(state[name], ctx=replica.contexts[0])
-            self._update.states_synced[index] = True
-
-    def state(self) -> Arrays:
-        return {self._names[index]: one.asnumpy() for index, one in self._update.states.items() if one is not None}
-
-    def __call__(self, lr: float) -> None:
-        self._optimizer.lr = lr
-        self._update(list(range(len(self._weights))), self._gradients, self._weights)
+def slots(cell: Cell) -> list[str]:
+    """The arrays that the optimiser keeps for each parameter, as the ends of their names in a checkpoint."""
+    return [".mean", ".variance"] if cell.optimizer == "adamw" else [""] * (cell.momentum > 0)
 
 
-class NoSync:
-    """One device."""
-
-    def __init__(self, cell: Cell, replica: MXNetReplica, state: Arrays) -> None:
-        self._replica = replica
-        self._update = Updater(cell, replica, [parameter.grad() for parameter in replica.parameters], state)
-
-    def state(self) -> Arrays:
-        return self._update.state()
-
-    def step(self, batch: Placed, lr: float) -> Step:
-        read_loss = self._replica.backward(batch)
-        self._update(lr)
-        return Step(read_loss, 0.0)
+def as_state(arrays: list[Any]) -> Any:
+    """A parameter's slots in the form that MXNet's optimisers take."""
+    return tuple(arrays) if len(arrays) > 1 else next(iter(arrays), None)

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.cell import Cell
-from scalestudy.data.batches import Batch
+from scalestudy.data.batches import Batch, has_soft_labels
 from scalestudy.engines.mxnet import devices, models
 from scalestudy.errors import StudyError
 from scalestudy.store.checkpoint import Arrays
+from scalestudy.training.interfaces import Passes
 
 Placed = list[tuple[Any, Any]]  # Images and labels, for each context.
 
@@ -32,8 +33,17 @@ class MXNetReplica:
         self._statistics = {name: one for name, one in named.items() if one.grad_req == "null"}
         self.names = list(self._weights)
         self.parameters = list(self._weights.values())
-        self._loss = mx.gluon.loss.SoftmaxCrossEntropyLoss()
-        self._predict: Any = None
+        self._loss = mx.gluon.loss.SoftmaxCrossEntropyLoss(sparse_label=not has_soft_labels(cell))
+        self._predict = self._net
+        if self._hybrid and cell.measure == "convergence":
+            # A graph of its own over the same weights, in single precision. Sharing one would plan the training
+            # graph's memory again after each validation, on the training clock.
+            data = mx.sym.var("data", dtype="float32")
+            self._predict = mx.gluon.SymbolBlock(self._net(data), data, params=self._net.collect_params())
+        if cell.precision == "fp16":
+            # Weights and the loss stay in single precision. The loss is summed over samples, not averaged, which
+            # scales the gradients by the global batch and keeps them in half precision's range.
+            importlib.import_module("mxnet.contrib.amp").init("float16")
         if self._hybrid:
             self._net.hybridize(static_alloc=True, static_shape=True)
         self._loss.hybridize(static_alloc=True, static_shape=True)
@@ -58,25 +68,46 @@ class MXNetReplica:
             for context, start in zip(self.contexts, range(0, len(labels), size), strict=True)
         ]
 
-    def backward(self, batch: Placed) -> Callable[[], float]:
+    def backward(self, batch: Passes) -> Callable[[], float]:
         """Queue both passes. Each context's gradient is the sum over its samples, not their mean."""
+        return self._one_pass(batch[0]()) if len(batch) == 1 else self._accumulate(batch)
+
+    def _one_pass(self, batch: Placed) -> Callable[[], float]:
         with mx.autograd.record():
             losses = [self._loss(self._net(images), labels) for images, labels in batch]
         mx.autograd.backward(losses)
         return lambda: sum(float(loss.asnumpy().mean()) for loss in losses) / len(losses)
 
+    def _accumulate(self, batch: Passes) -> Callable[[], float]:
+        """Each simulated device starts from the step's running statistics, and they end as the mean of all."""
+        statistics = [array for one in self._statistics.values() for array in one.list_data()]
+        arrays = statistics + [array for one in self.parameters for array in one.list_grad()]
+        at_start = [array.copy() for array in statistics]
+        sums = [mx.nd.zeros(array.shape, array.context) for array in arrays]
+        loss = 0.0
+        for placed in batch:
+            loss += self._one_pass(placed())()
+            if statistics:  # oneDNN updates them in the backward pass, without telling MXNet's scheduler.
+                self.drain()
+            for total, array in zip(sums, arrays, strict=True):
+                total += array
+            for first, array in zip(at_start, statistics, strict=True):
+                first.copyto(array)
+        for place, (total, array) in enumerate(zip(sums, arrays, strict=True)):
+            (total / len(batch) if place < len(statistics) else total).copyto(array)
+        return lambda: loss / len(batch)
+
+    def gradient(self, batch: Batch) -> NDArray[np.float32]:
+        context = self.contexts[0]
+        self._one_pass([(_on(context, batch.images), _on(context, batch.labels.astype(np.float32)))])
+        sums = np.concatenate([one.grad(context).asnumpy().ravel() for one in self.parameters])
+        return np.asarray(sums / len(batch.labels))
+
     def drain(self) -> None:
         mx.nd.waitall()
 
     def logits(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
-        if self._predict is None:
-            self._predict = self._net
-            if self._hybrid:
-                # A graph of its own over the same weights. Sharing one would plan the training graph's memory
-                # again after each validation, on the training clock.
-                data = mx.sym.var("data", dtype="float32")
-                self._predict = mx.gluon.SymbolBlock(self._net(data), data, params=self._net.collect_params())
-        return np.asarray(self._predict(_on(self.contexts[0], images)).asnumpy())
+        return np.asarray(self._predict(_on(self.contexts[0], images)).asnumpy(), dtype=np.float32)
 
     def weights(self) -> Arrays:
         return {name: one.data(self.contexts[0]).asnumpy() for name, one in self._weights.items()}

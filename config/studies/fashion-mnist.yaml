@@ -1,0 +1,41 @@
+# How large can the batch grow, and do two devices reach a target sooner than one that is tuned as hard?
+# Under an hour on two cores. docs/learning.md has its findings.
+#
+#   snakemake --cores all --configfile config/studies/fashion-mnist.yaml
+name: fashion-mnist
+
+experiments:
+  # From 1 to 375 simulated devices of 32 samples. Each batch runs with the baseline's recipe, and with its own best.
+  batch:
+    measure: convergence
+    model: lenet
+    dataset: fashion-mnist
+    simulate: true
+    batch: 32
+    global_batch: [32, 128, 512, 2048, 12000]
+    epochs: 6
+    warmup_epochs: 1
+    validations_per_epoch: 3
+    target: {val_accuracy: 0.86}
+    tune:
+      lr: [0.01, 0.03, 0.09, 0.27]
+      augmentation: [none, light]
+      goal: accuracy # For the limits of parity. `target` would pick the rates that get there in the fewest samples.
+    parity_margin: 0.01
+    repeats: 3
+
+  time:
+    measure: convergence
+    model: lenet
+    dataset: fashion-mnist
+    devices: [1, 2]
+    batch: 32
+    epochs: 2
+    warmup_epochs: 0.25
+    validations_per_epoch: 8
+    target: {val_accuracy: 0.88}
+    tune:
+      lr: [0.01, 0.03, 0.09]
+      batch: [32, 64, 128]
+    parity_margin: 0.01
+    repeats: 3

@@ -1,0 +1,103 @@
+"""The named strengths of augmentation, as changes to a batch that follow from each sample's random numbers."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Strength:
+    shift: bool = False
+    flip: bool = False
+    zoom: bool = False
+    jitter: bool = False
+    mixup: bool = False
+
+
+# From the weakest up. A cell's name has only the key, so a change to what one does needs a new `cell.PROTOCOL`.
+STRENGTHS = {
+    "none": Strength(),
+    "light": Strength(shift=True),
+    "medium": Strength(shift=True, flip=True),
+    "strong": Strength(zoom=True, flip=True),
+    "heavy": Strength(zoom=True, flip=True, jitter=True, mixup=True),
+}
+SHIFT = 1 / 8  # Of the side: CIFAR's usual 4 pixels.
+SMALL_SIDE = 64
+LEAST_AREA = {"small": 0.4, "large": 0.08}  # A twelfth of a 32-pixel image would show nothing of its class.
+JITTER = 0.4
+MIXUP_ALPHA = 0.2
+_LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+
+
+class Draws(NamedTuple):
+    """Uniform numbers from [0, 1), with an element for each sample."""
+
+    top: Floats
+    left: Floats
+    area: Floats
+    aspect: Floats
+    flip: Floats
+    brightness: Floats
+    contrast: Floats
+    saturation: Floats
+    mix: Floats
+
+
+def draws(seed: int, epoch: int, places: range) -> Floats:
+    """A row for each place in the epoch's order. Philox can start anywhere, so a worker draws only its own."""
+    blocks = math.ceil(len(Draws._fields) / 4)  # Each count gives four numbers.
+    stream = np.random.Philox(key=np.array([seed, epoch], dtype=np.uint64), counter=places.start * blocks)
+    bits = stream.random_raw((len(places), 4 * blocks))[:, : len(Draws._fields)]
+    return np.asarray((bits >> np.uint64(40)) / 2**24, dtype=np.float32)
+
+
+def zoomed_boxes(drawn: Draws, rows: int | NDArray[np.int64], columns: int | NDArray[np.int64], side: int) -> Floats:
+    """Top, left, height and width of a random resized crop, for a model that takes `side` pixels."""
+    least = LEAST_AREA["small" if side <= SMALL_SIDE else "large"]
+    area = (least + (1 - least) * drawn.area) * rows * columns
+    aspect = (4 / 3) ** (2 * drawn.aspect - 1)
+    height, width = np.minimum(np.sqrt(area / aspect), rows), np.minimum(np.sqrt(area * aspect), columns)
+    return np.array([drawn.top * (rows - height), drawn.left * (columns - width), height, width], np.float32).T
+
+
+def shifted(pixels: NDArray[np.uint8], drawn: Draws) -> NDArray[np.uint8]:
+    """Padded with black, and cut back to size at a random place."""
+    rows, columns = pixels.shape[2:]
+    pad = max(1, int(SHIFT * min(rows, columns)))
+    padded = np.pad(pixels, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (rows, columns), axis=(2, 3))
+    top, left = ((place * (2 * pad + 1)).astype(np.int64) for place in (drawn.top, drawn.left))
+    return np.asarray(windows[np.arange(len(pixels)), :, top, left])
+
+
+def jitter(images: Floats, drawn: Draws) -> None:
+    """Change the brightness, contrast and saturation of pixels from 0 to 255, in place."""
+    brightness, contrast, saturation = (
+        (1 + JITTER * (2 * one - 1)).reshape(-1, 1, 1, 1)
+        for one in (drawn.brightness, drawn.contrast, drawn.saturation)
+    )
+    grey = np.einsum("nchw,c->nhw", images, _LUMA)[:, np.newaxis] if images.shape[1] == 3 else images.copy()
+    images *= brightness * contrast * saturation
+    images += brightness * (contrast * (1 - saturation) * grey + (1 - contrast) * grey.mean((2, 3), keepdims=True))
+    np.clip(images, 0, 255, out=images)
+
+
+def mixed(values: Floats, drawn: Draws) -> Floats:
+    """Mixup of each sample with the next, which a worker has at hand. The last only serves as a partner."""
+    quantiles = _beta_quantiles()
+    own = quantiles[(drawn.mix[:-1] * len(quantiles)).astype(np.int64)].reshape(-1, *[1] * (values.ndim - 1))
+    return np.asarray(own * values[:-1] + (1 - own) * values[1:])
+
+
+@cache
+def _beta_quantiles() -> Floats:
+    """The larger of the two shares is a sample's own, so that none drops out of its epoch."""
+    shares = np.random.RandomState(0).beta(MIXUP_ALPHA, MIXUP_ALPHA, 4096)
+    return np.asarray(np.sort(np.maximum(shares, 1 - shares)), dtype=np.float32)

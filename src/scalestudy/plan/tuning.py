@@ -1,0 +1,156 @@
+"""The one place where results choose cells: each search's winner, and the repeats that follow from it."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean, geometric_mean
+
+from scalestudy.data.augment import STRENGTHS
+from scalestudy.store.attempts import StoredCell
+from scalestudy.store.tables import learning_curve
+from scalestudy.store.trace import CurvePoint
+from scalestudy.study.entry import Entry, Role
+from scalestudy.study.schema import Experiment, Study, Target
+from scalestudy.study.searches import SETTINGS, UNCHANGED, with_recipe
+
+_STRENGTHS = list(STRENGTHS)
+_WORDS = {"lr": "rate", "augmentation": "augmentation", "warmup_epochs": "warm-up", "batch": "batch"}
+_BOUNDS = {"lr": (), "augmentation": (0, len(_STRENGTHS) - 1), "warmup_epochs": (0,), "batch": (1,)}
+
+
+def arrival(curve: Sequence[CurvePoint], target: Target | None) -> CurvePoint | None:
+    """The first validation that meets the target."""
+    return next((point for point in curve if target and target.is_met(point.val_accuracy, point.val_loss)), None)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One recipe at one point, with what its trials gave."""
+
+    trials: list[Entry]
+    experiment: Experiment
+
+    @cached_property
+    def statuses(self) -> list[str | None]:
+        return [stored.result.outcome["status"] if stored.result else None for stored in self._stored]
+
+    @cached_property
+    def _stored(self) -> list[StoredCell]:
+        return [StoredCell(trial.cell.name) for trial in self.trials]
+
+    @cached_property
+    def _curves(self) -> list[list[CurvePoint]]:
+        """None at all, unless every trial ran to its end."""
+        return [learning_curve(stored) for stored in self._stored] if set(self.statuses) == {"done"} else []
+
+    def at_end(self, figure: str) -> float:
+        return fmean(getattr(curve[-1], figure) for curve in self._curves) if self._curves else math.nan
+
+    def to_target(self, figure: str) -> float:
+        """NaN unless every trial met it."""
+        arrivals = [arrival(curve, self.experiment.target) for curve in self._curves]
+        values = [getattr(point, figure) if point else math.nan for point in arrivals]
+        return geometric_mean(values) if values and all(value > 0 for value in values) else math.nan
+
+    def level(self, setting: str) -> float:
+        cell = self.trials[0].cell
+        if setting == "augmentation":
+            return _STRENGTHS.index(cell.augmentation)
+        return float(cell.batch_per_device if setting == "batch" else getattr(cell, setting))
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """The least wins. Samples stand for time, which at one batch differs by little but noise."""
+        assert self.experiment.tune is not None
+        if not self._curves:  # If no candidate learns, the most cautious is repeated, and that is the point's result.
+            return math.inf, math.inf, self.level("lr"), -self.level("warmup_epochs")
+        samples = math.nan if self.experiment.tune.goal == "accuracy" else self.to_target("samples")
+        ends = [-self.at_end("val_accuracy"), self.at_end("val_loss")]
+        by_loss = bool(self.experiment.target and self.experiment.target.val_loss)
+        return math.inf if math.isnan(samples) else samples, *(ends[::-1] if by_loss else ends)
+
+
+@dataclass(frozen=True)
+class Search:
+    candidates: list[Candidate]
+
+    @cached_property
+    def winner(self) -> Candidate | None:
+        """None until every trial has a result: one that is missing might have won."""
+        if not all(all(candidate.statuses) for candidate in self.candidates):
+            return None
+        return min(self.candidates, key=lambda candidate: candidate.rank)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        if self.winner is None:
+            return []
+        if math.isnan(self.winner.at_end("val_loss")):
+            return ["no candidate ran to its end"]
+        return [note for setting in SETTINGS for note in _at_edge(setting, self.winner, self.candidates)]
+
+
+def _at_edge(setting: str, winner: Candidate, candidates: list[Candidate]) -> Iterator[str]:
+    levels, own = {candidate.level(setting) for candidate in candidates}, winner.level(setting)
+    if len(levels) > 1 and own in (min(levels), max(levels)) and own not in _BOUNDS[setting]:
+        yield f"the tuned {_WORDS[setting]} is at the {'lower' if own == min(levels) else 'upper'} edge of its range"
+
+
+class Tuning:
+    def __init__(self, study: Study, entries: list[Entry]) -> None:
+        self._study = study
+        found: dict[str, dict[tuple[object, ...], dict[str, Entry]]] = defaultdict(lambda: defaultdict(dict))
+        for trial in entries:
+            if trial.role == Role.TRIAL:
+                recipe = tuple(getattr(trial.cell, setting) for setting in SETTINGS)
+                found[trial.searches[0]][recipe].setdefault(trial.cell.name, trial)
+        self.searches = {
+            name: Search([self._candidate(list(trials.values())) for trials in recipes.values()])
+            for name, recipes in found.items()
+        }
+
+    def _candidate(self, trials: list[Entry]) -> Candidate:
+        return Candidate(trials, self._study.experiments[trials[0].axes["experiment"]])
+
+    def trials_for(self, entry: Entry) -> list[str]:
+        """The cells whose results choose a repeat's recipe."""
+        candidates = (candidate for name in entry.searches for candidate in self.searches[name].candidates)
+        return [trial.cell.name for candidate in candidates for trial in candidate.trials]
+
+    def choice_of(self, entry: Entry) -> str:
+        """A name that the repeats of the same trials share."""
+        return hashlib.sha256(" ".join(self.trials_for(entry)).encode()).hexdigest()[:12]
+
+    def settle(self, entries: list[Entry]) -> list[Entry]:
+        """With each waiting repeat replaced by the winner's, where there is one."""
+        settled: dict[object, Entry] = {}
+        for entry in (self._settled(one) if one.role == Role.WAITING else one for one in entries):
+            place = entry.series, entry.role, entry.cell, entry.role == Role.WAITING and entry.searches
+            if same := settled.get(place):  # The time baseline is a point that the series has already.
+                entry = replace(same, is_time_baseline=True, tuned=entry.tuned, tuning_note=entry.tuning_note)
+            settled[place] = entry
+        return list(settled.values())
+
+    def _settled(self, entry: Entry) -> Entry:
+        searches = [self.searches[name] for name in entry.searches]
+        winners = [search.winner for search in searches if search.winner]
+        if len(winners) < len(searches):
+            return replace(entry, tuned="not yet tuned")
+        winner, notes, tuned = winners[0], [], ["rate"] * (len({one.level("lr") for one in searches[0].candidates}) > 1)
+        if len(winners) > 1:
+            own = next(one for one in winners if one.level("batch") == entry.cell.batch_per_device)
+            arrived = [one for one in winners if one.to_target("train_seconds") > 0]
+            winner = min(arrived, key=lambda one: one.to_target("train_seconds"), default=own)
+            notes = list(_at_edge("batch", winner, winners)) if arrived else ["no trial of the baseline met the target"]
+            tuned += ["batch"] * bool(arrived)
+            total = winner.trials[0].cell.global_batch
+            entry = replace(entry, axes=entry.axes | {"global_batch": total})
+            entry = replace(entry, cell=replace(entry.cell, global_batch=total))
+        if entry.is_baseline or entry.axes["recipe"] != UNCHANGED:
+            notes += searches[winners.index(winner)].notes
+        entry = with_recipe(entry, {setting: getattr(winner.trials[0].cell, setting) for setting in SETTINGS})
+        label = f"tuned {' and '.join(tuned)}" if tuned else "untuned"
+        return replace(entry, role=Role.REPEAT, tuned=label, tuning_note="; ".join(notes))

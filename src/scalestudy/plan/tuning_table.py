@@ -1,0 +1,46 @@
+"""What each candidate's trials gave."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED, REACHED
+from scalestudy.plan.tuning import Candidate, Tuning
+from scalestudy.study.searches import SETTINGS
+
+_COLUMNS = (
+    *SETTINGS,
+    *("status", "val_accuracy", "val_loss", "target_status", "samples_to_target", "seconds_to_target"),
+    *("winner", "note", "cells", "family"),
+)
+
+
+def tuning_table(tuning: Tuning, axes: Sequence[str], statuses: dict[str, str]) -> pd.DataFrame:
+    """A row for each candidate at each point."""
+    shown = [axis for axis in axes if axis not in ("recipe", "base_lr", "lr_rule")]
+    rows = []
+    for search in tuning.searches.values():
+        for candidate in search.candidates:
+            first, names = candidate.trials[0], [trial.cell.name for trial in candidate.trials]
+            rows.append(
+                {axis: first.axes[axis] for axis in shown}
+                | {setting: getattr(first.cell, setting) for setting in SETTINGS}
+                | {figure: candidate.at_end(figure) for figure in ("val_accuracy", "val_loss")}
+                | {
+                    "status": next((statuses[name] for name in names if statuses[name] != "done"), "done"),
+                    "target_status": _target_status(candidate),
+                    "samples_to_target": candidate.to_target("samples"),
+                    "seconds_to_target": candidate.to_target("train_seconds"),
+                    "winner": candidate is search.winner,
+                    "note": "; ".join(search.notes) if candidate is search.winner else "",
+                    "cells": " ".join(names),
+                    "family": first.family,
+                }
+            )
+    return pd.DataFrame(rows, columns=list(dict.fromkeys([*shown, *_COLUMNS])))
+
+
+def _target_status(candidate: Candidate) -> str:
+    if not (candidate.experiment.target and all(candidate.statuses)):
+        return NOT_MEASURED
+    return REACHED if candidate.to_target("samples") > 0 else NOT_REACHED

@@ -1,0 +1,134 @@
+"""How large can the batch grow, and what keeps it converging?"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullLocator
+
+from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
+from scalestudy.analysis.critical_batch import LEAST_BATCHES, Fit
+from scalestudy.report.figures import GUIDE, Plot, error_bars, look, plot
+from scalestudy.report.findings import Findings
+from scalestudy.report.numbers import rounded, whole
+from scalestudy.report.sentences import Answers, Row, caveats
+
+TOPIC = "batch"
+
+
+def answers(findings: Findings) -> Answers:
+    return [
+        (row["family"], f"{_x(row)} {_y(row)} {_critical(row)} {_noise(row)}{caveats(row, timed=False)}")
+        for row in findings.batch.to_dict("records")
+    ]
+
+
+def _bracket(row: Row, name: str) -> str:
+    fails = row[f"{name}_fails"]
+    holds = row[f"{name}_holds"]
+    if holds > row["baseline_batch"]:
+        return f"parity holds up to {holds:,}" + (
+            ", and no batch fails" if pd.isna(fails) else f" and fails at {fails:,}"
+        )
+    if pd.isna(fails):
+        return f"parity is undecided above the baseline's {holds:,}"
+    return f"parity is shown for no batch above the baseline's {holds:,}, and fails at {fails:,}"
+
+
+def _x(row: Row) -> str:
+    start = f"against the baseline ({row['baseline']}){', simulated' * (row['basis'] == 'simulated')}:"
+    if pd.isna(row["x_holds"]):
+        how = "`lr_rule: [none, linear]`" if row["baseline"].endswith("untuned") else "`tune: {unchanged: true}`"
+        return f"{start} X, the limit with the recipe unchanged, is {NOT_MEASURED} (set {how})."
+    thumb = f"{row['classes']:,} to {10 * row['classes']:,}"
+    return f"{start} with the recipe unchanged, {_bracket(row, 'x')} (X; the rule of thumb is {thumb})."
+
+
+def _y(row: Row) -> str:
+    if pd.isna(row["y_holds"]):
+        return f"Y, the limit with another rate or more augmentation, is {NOT_MEASURED} (add `tune`)."
+    thumb = "about 10 X" + ("" if pd.isna(row["x_holds"]) else f", so {10 * row['x_holds']:,} or more")
+    helped = f" What helped: {row['y_helped']}." if row["y_helped"] else ""
+    return f"With the recipe changed, {_bracket(row, 'y')} (Y; the rule of thumb is {thumb}).{helped}"
+
+
+def _critical(row: Row) -> str:
+    batch, low, high = (row[f"critical_batch{end}"] for end in ("", "_low", "_high"))
+    if pd.isna(batch):
+        return f"The critical batch is {NOT_MEASURED}: that takes {LEAST_BATCHES} batches that reach a target."
+    if low == 0 and math.isinf(high):
+        return "These batches set no bound on the critical batch."
+    if math.isinf(batch) or batch == 0:
+        return f"The critical batch is {f'above {rounded(low)}' if batch else f'below {rounded(high)}'}."
+    return f"The critical batch is about {rounded(batch)} ({rounded(low)} to {rounded(high)})."
+
+
+def _noise(row: Row) -> str:
+    if pd.isna(row["noise_scale"]):
+        return "The baseline's runs were too short to measure the gradient noise scale."
+    return f"The baseline's gradient noise scale, an early guess at it, is about {rounded(row['noise_scale'])}."
+
+
+def plots(findings: Findings) -> Iterator[Plot]:
+    table = findings.convergence
+    for row in findings.batch.to_dict("records"):
+        points = table[(table["family"] == row["family"]) & (table["device_model"] == row["device_model"])]
+        if points["global_batch"].nunique() >= LEAST_BATCHES:
+            yield plot(f"{row['family']}, {row['basis']} batch study", _figure, row, points)
+
+
+def _figure(row: Row, points: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(9.6, 3.9), layout="constrained")
+    first = points.iloc[0]
+    panels = figure.subplots(1, 3 if first["target"] else 1, squeeze=False)[0]
+    for place, (series, rows) in enumerate(points.sort_values("global_batch").groupby("series", sort=False)):
+        own = [word for word in str(series).split(", ") if word not in row["family"].split(", ")]
+        _draw_accuracy(panels[0], rows, ", ".join(own), place)
+        for axes, unit in zip(panels[1:], ("steps", "samples"), strict=False):
+            column = f"{unit}_to_target"
+            axes.errorbar(
+                rows["global_batch"], rows[column], error_bars(rows, column), ls="", capsize=2.5, **look(place)
+            )
+            _mark(axes, rows[rows["target_status"] == NOT_REACHED], 0.97 - 0.06 * place, place)
+            axes.set(yscale="log", ylabel=f"{unit.capitalize()} to target")
+            axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.yaxis.set_minor_formatter(lambda value, _: EngFormatter(sep="")(value) * (f"{value:e}"[0] in "25"))
+    panels[0].axhline(-100 * first["parity_margin"], label="parity margin", **GUIDE)
+    panels[0].plot([], [], "x", color="0.3", label="diverged, or target not reached")
+    batches = sorted(set(points["global_batch"]))
+    if 0 < row["critical_batch"] < math.inf:
+        _draw_fit(panels[1], panels[2], Fit(row["critical_batch"], least_samples=row["least_samples"]), batches)
+    for axes in panels:
+        axes.set(xscale="log", xlabel="Global batch", xlim=(batches[0] / 1.5, batches[-1] * 1.5))
+        axes.set_xticks(batches, [whole(batch) for batch in batches], rotation=45 * (len(batches) > 5))
+        axes.xaxis.set_minor_locator(NullLocator())
+    for axes in panels[1:]:
+        axes.set_ylim(top=axes.get_ylim()[1] * 1.5)  # Room for the marks.
+    figure.legend(loc="outside lower left", ncols=3)
+    return figure
+
+
+def _draw_accuracy(axes: Axes, rows: pd.DataFrame, label: str, place: int) -> None:
+    gaps = 100 * rows["accuracy_difference"].mask(rows["is_baseline"], 0).astype(float)
+    bars = [100 * bar for bar in error_bars(rows, "accuracy_difference")]
+    axes.errorbar(rows["global_batch"], gaps, bars, label=label, capsize=2.5, **look(place))
+    _mark(axes, rows[rows["diverged"] > 0], 0.03 + 0.06 * place, place)
+    axes.set_yscale("symlog", linthresh=max(1, 100 * rows["parity_margin"].iloc[0]))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.set_ylabel("Test accuracy less the baseline's (points)")
+
+
+def _mark(axes: Axes, rows: pd.DataFrame, height: float, place: int) -> None:
+    """Points that have no figure are drawn at the edge, so that none goes missing."""
+    for batch in rows["global_batch"]:
+        axes.plot(batch, height, "x", color=look(place)["color"], transform=axes.get_xaxis_transform())
+
+
+def _draw_fit(steps: Axes, samples: Axes, fit: Fit, batches: list[int]) -> None:
+    across = np.geomspace(batches[0], batches[-1], 50)
+    fitted = np.array([fit.samples(batch) for batch in across])
+    steps.plot(across, fitted / across, color="0.3", linewidth=1, label=f"fit, critical batch {rounded(fit.critical)}")
+    samples.plot(across, fitted, color="0.3", linewidth=1)

@@ -1,0 +1,38 @@
+"""A cell's place in a study."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from scalestudy.cell import Cell
+from scalestudy.data.catalogue import Dataset
+
+
+class Role(StrEnum):
+    REPEAT = "repeat"  # Its figures are reported.
+    TRIAL = "trial"  # It tries one candidate, and is judged on validation data alone.
+    WAITING = "waiting"  # A repeat whose recipe the trials have yet to choose. Its cell is a stand-in of the same size.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A cell in its place in one series. A cell that several series share has an entry in each."""
+
+    axes: dict[str, Any]
+    series: str
+    family: str  # The series that have one baseline, and differ only in how the batch and the recipe grow from it.
+    is_baseline: bool
+    is_time_baseline: bool  # Tuning may find that one device reaches the target sooner with another batch.
+    repeat: int
+    cell: Cell
+    dataset: Dataset | None  # None for synthetic data.
+    listed: bool = True  # False for a point that is there only as the time baseline.
+    role: Role = Role.REPEAT
+    searches: tuple[str, ...] = ()  # Each is the trials of one point. A trial is in one; a repeat takes their winner.
+    tuned: str = "untuned"
+    tuning_note: str = ""
+
+    @property
+    def shown_axes(self) -> dict[str, Any]:
+        """The axes as they hold for the cell itself: one device has no sync, whatever its series has."""
+        return self.axes | {"sync": self.cell.sync}

@@ -1,0 +1,83 @@
+"""Turns one point of the matrix into the cell that trains it."""
+
+from typing import Any
+
+from scalestudy.cell import NO_SYNC, PROTOCOL, SYNTHETIC, Cell
+from scalestudy.data.catalogue import SOURCES, Dataset
+from scalestudy.study import schema
+from scalestudy.study.catalogue import ENGINE_VERSIONS, MODELS
+from scalestudy.study.schema import Experiment, Study
+
+DEFAULT_CPUS = {"cpu": 1, "gpu": 4}
+DEFAULT_DECAYS = (0.5, 0.75)  # Of the epochs.
+_LR_EXPONENTS = {"none": 0.0, "sqrt": 0.5, "linear": 1.0}
+_AS_GIVEN = ("engine", "model", "optimizer", "momentum", "weight_decay", "label_smoothing", "precision", "global_batch")
+
+
+def cell_of(study: Study, point: dict[str, Any], dataset: Dataset | None, classes: int | None) -> Cell:
+    """With the experiment's first seed. A setting that has no effect stays neutral, so that it renames no cell."""
+    experiment = study.experiments[point["experiment"]]
+    engine = point["engine"]
+    return Cell(
+        protocol=PROTOCOL,
+        measure=experiment.measure,
+        engine_version=study.engines.get(engine, schema.Engine()).version or ENGINE_VERSIONS[engine],
+        hardware_label=point["hardware"],
+        device=study.hardware.device,
+        cpus_per_device=study.hardware.cpus_per_device or DEFAULT_CPUS[study.hardware.device],
+        gpu_type=(study.slurm.gpu_type or "") if study.hardware.device == "gpu" else "",
+        constraint=study.slurm.constraint or "",
+        seed=experiment.seed,
+        untimed_steps=experiment.untimed_steps,
+        lr=scaled_lr(point["base_lr"], point["lr_rule"], point, experiment),
+        weight_decay_on=experiment.weight_decay_on if point["weight_decay"] else "all",
+        augmentation=point["augmentation"] if dataset else "none",
+        **{key: point[key] for key in _AS_GIVEN},
+        **_budget_fields(experiment, point),
+        **_input_fields(point, dataset, classes),
+        **_layout_fields(study.hardware, experiment, point),
+    )
+
+
+def scaled_lr(lr: float, rule: str, point: dict[str, Any], experiment: Experiment) -> float:
+    growth = point["global_batch"] / (point["batch"] * experiment.baseline_devices)
+    return float(f"{lr * growth ** _LR_EXPONENTS[rule]:.12g}")  # Rounded, so that 0.1 x 3 and 0.3 name one cell.
+
+
+def _budget_fields(experiment: Experiment, point: dict[str, Any]) -> dict[str, Any]:
+    if experiment.measure == "throughput":
+        return {"steps": experiment.steps}
+    fields = {key: point[key] for key in ("epochs", "schedule", "warmup_epochs")}
+    if point["schedule"] == "step":
+        epochs = experiment.decay_epochs or [share * point["epochs"] for share in DEFAULT_DECAYS]
+        fields |= {"decay_epochs": tuple(sorted(epochs)), "decay_factor": experiment.decay_factor}
+    elif point["schedule"] == "polynomial":
+        fields["decay_power"] = experiment.decay_power
+    return fields | {"validations_per_epoch": experiment.validations_per_epoch}
+
+
+def _input_fields(point: dict[str, Any], dataset: Dataset | None, classes: int | None) -> dict[str, Any]:
+    model = MODELS[point["engine"]][point["model"]]
+    source = SOURCES[dataset.source] if dataset else None
+    return {
+        "dataset_digest": dataset.digest if dataset else SYNTHETIC,
+        "image_size": point["image_size"] or model.image_size,
+        "channels": source.channels if source and model.any_channels else model.channels,
+        "classes": len(source.class_names) if source else classes or model.classes,
+    }
+
+
+def _layout_fields(hardware: schema.Hardware, experiment: Experiment, point: dict[str, Any]) -> dict[str, Any]:
+    devices = asked = point["devices"]
+    if experiment.simulate:  # Each real device must stand in for equally many.
+        devices = next(count for count in range(min(asked, experiment.real_devices), 0, -1) if asked % count == 0)
+    per_node = hardware.devices_per_node or devices
+    full_nodes, rest = divmod(devices, per_node)
+    sync = point["sync"] if devices > 1 else NO_SYNC
+    ps_workers = experiment.ps_workers or ("per_node" if hardware.device == "gpu" else "per_device")
+    return {
+        "layout": (per_node,) * full_nodes + (rest,) * bool(rest),
+        "sync": sync,
+        "worker_per_node": sync == "ps" and ps_workers == "per_node",
+        "simulated_devices": asked * experiment.simulate,
+    }
