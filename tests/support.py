@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -221,14 +222,14 @@ def store_result(
         attempt.record("outcome", {"status": status, "reason": "it broke", "output": "<i>Boom</i>"})
         return attempt
     learns = cell.measure == "convergence"
-    seconds = 1000 / speed
+    seconds = math.nan if cell.simulated_devices else 1000 / speed
     curve = [
         CurvePoint(epoch, 1000 * epoch, epoch, epoch * seconds, 1 - accuracy, 1 - accuracy, accuracy)
         for epoch, accuracy in enumerate(accuracies if learns else (), start=1)
     ]
     worker = {"host": "here", "node": "here", "devices": [0], "device_model": device_model, "versions": {}}
     outcome = {"status": status, "workers": [worker | {"rdma_devices": rdma}], "transport": transport}
-    outcome |= {"samples_per_second": speed} if status == "done" else {}
+    outcome |= {"samples_per_second": speed} if status == "done" and not cell.simulated_devices else {}
     write_trace(attempt.trace, Progress(steps=2, curve=curve), [StepLog.empty(2)], [0.1, 0.1], outcome)
     attempt.record("outcome", outcome)
     if learns and status == "done":

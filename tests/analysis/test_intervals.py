@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from scalestudy.analysis.intervals import around_level, around_ratio, difference
+from scalestudy.analysis.intervals import Summary, around_level, around_ratio, difference
 
 FIRST, SECOND = [10.2, 11.9, 9.4], [5.1, 5.3, 4.8, 5.0]
 
 
 def test_a_difference_has_welch_s_interval():
     expected = stats.ttest_ind(FIRST, SECOND, equal_var=False).confidence_interval()
-    assert difference(FIRST, SECOND)[1:] == pytest.approx(expected)
+    assert difference(Summary.of(FIRST), Summary.of(SECOND))[1:] == pytest.approx(expected)
 
 
 def test_a_level_has_student_s_interval_on_logarithms():

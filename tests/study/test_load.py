@@ -43,6 +43,15 @@ def refusal(study):
         (LEARN | {"target": {"val_accuracy": 95}}, "target.val_accuracy", "0.95 for 95%"),
         (LEARN | {"target": {}}, "target", "exactly one"),
         (LEARN | {"warmup_epochs": 1}, "warmup_epochs", "less than epochs"),
+        (LEARN | {"decay_epochs": 0.5}, "decay_epochs", "only for `schedule: step`"),
+        (LEARN | {"precision": "fp16"}, "precision", "needs GPUs"),
+        (SPEED | {"simulate": True}, "simulate", "only for `measure: convergence`"),
+        (LEARN | {"simulate": True, "global_batch": 100}, "global_batch", "no multiple of 32"),
+        (LEARN | {"tune": {}}, "tune.lr", "add a line such as"),
+        (LEARN | {"tune": {"lr": 1, "warmup": 1}}, "tune.warmup", 'did you mean "warmup_epochs"?'),
+        (LEARN | {"tune": {"lr": 1, "batch": 8}}, "target", "shortest time"),
+        (LEARN | {"tune": {"lr": 1, "seed": 0}}, "tune.seed", "share a seed"),
+        (LEARN | {"tune": {"lr": 1}, "lr": [1, 2]}, "lr", "`tune` chooses this"),
     ],
 )
 def test_a_mistake_in_an_experiment_names_its_key_and_the_mend(experiment, key, mend):

@@ -76,4 +76,4 @@ def test_workers_that_hold_different_weights_are_an_error(train):
 
 def test_a_loss_that_is_not_finite_ends_the_run(train):
     progress, _ = train(QueueingDevice([1] * 4, loss=math.nan), Alone())
-    assert (progress.diverged, progress.steps) == (True, 1)
+    assert (progress.diverged, progress.steps) == ("the loss was not finite", 1)

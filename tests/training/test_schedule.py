@@ -16,6 +16,25 @@ def test_the_rate_warms_up_and_then_follows_a_cosine():
     assert rates == pytest.approx([0.5, 1, 1, 0.85355, 0.5, 0.14645], abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"schedule": "step"}, [1, 1, 1, 1, 0.1, 0.1, 0.01, 0.01]),
+        ({"schedule": "step", "decay_epochs": [3, 1], "decay_factor": 0.5}, [1, 1, 0.5, 0.5, 0.5, 0.5, 0.25, 0.25]),
+        ({"schedule": "polynomial", "warmup_epochs": 2}, [0.25, 0.5, 0.75, 1, 1, 9 / 16, 4 / 16, 1 / 16]),
+    ],
+)
+def test_step_and_polynomial_decay(settings, expected):
+    schedule = Schedule(*cells_of(LEARN | {"batch": 10, "epochs": 4, "lr": 1} | settings), train_size=20)
+    assert [schedule.lr(step) for step in range(schedule.steps)] == pytest.approx(expected)
+
+
+def test_every_batch_is_validated_at_the_same_sample_counts():
+    for batch in (5, 25):
+        schedule = Schedule(replace(CELL, global_batch=batch, epochs=1.5, validations_per_epoch=4), 100)
+        assert sorted(batch * steps for steps in schedule.validations) == [25, 50, 75, 100, 125, 150]
+
+
 def test_the_first_steps_of_a_process_are_untimed_but_never_the_last_of_the_cell():
     (cell,) = cells_of(SPEED | {"untimed_steps": 2, "steps": 5})
     assert [Schedule(cell, 0).warm_from(first) for first in (0, 3, 5)] == [2, 5, 6]

@@ -1,0 +1,44 @@
+import math
+
+import numpy as np
+import pytest
+
+from scalestudy.analysis.intervals import Summary, difference
+from scalestudy.analysis.parity import MOST_REPEATS, parity
+
+
+def of_errors(mean, deviation):
+    return Summary(1 - mean / 100, deviation / 100, 5)
+
+
+# ResNet-50 on ImageNet: top-1 error in percent, the mean and deviation of five runs.
+# From Goyal et al., "Accurate, Large Minibatch SGD" (arXiv 1706.02677).
+BATCH_256 = of_errors(23.60, 0.12)
+GOYAL = {
+    "8,192 with gradual warm-up": (of_errors(23.74, 0.09), "holds"),
+    "8,192 without warm-up": (of_errors(24.84, 0.37), "fails"),
+    "16,384": (of_errors(24.79, 0.27), "fails"),
+    "8,192 at twice the linear rate": (of_errors(24.05, 0.18), "inconclusive"),
+}
+
+
+@pytest.mark.parametrize("case", GOYAL)
+def test_goyal_s_figures_get_their_verdicts(case):
+    point, verdict = GOYAL[case]
+    found = parity(point, BATCH_256, 0.005)
+    assert (found.verdict, math.isnan(found.repeats_to_decide)) == (verdict, verdict != "inconclusive")
+
+
+def test_the_repeats_to_decide_match_a_hand_calculation():
+    # 0.05 points clear of the margin, with a deviation of (0.18^2 + 0.12^2)^(1/2): (1.98 x 0.216 / 0.05)^2 = 73.4.
+    assert parity(of_errors(24.05, 0.18), BATCH_256, 0.005).repeats_to_decide == 74
+    assert parity(of_errors(24.10, 0.18), BATCH_256, 0.005).repeats_to_decide == MOST_REPEATS
+
+
+def test_the_interval_covers_the_true_difference_about_95_times_in_100():
+    draw = np.random.RandomState(0)
+    intervals = [
+        difference(Summary.of(draw.normal(0.89, 0.006, 3).tolist()), Summary.of(draw.normal(0.9, 0.003, 3).tolist()))
+        for _ in range(2000)
+    ]
+    assert 0.93 < np.mean([low <= -0.01 <= high for _, low, high in intervals]) < 0.98
