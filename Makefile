@@ -31,7 +31,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 bench: setup
-	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/data.py; status=$$?; $(BIN)/python benchmarks/training.py && exit $$status
 
 lock: setup
 	$(LOCK) --universal --extra dev pyproject.toml -o envs/driver.lock

@@ -1,14 +1,13 @@
-"""Times scalestudy's cells beside plain Gluon scripts. The machine is noisy, so only ratios within a round count."""
+"""Times scalestudy's cells beside plain Gluon scripts."""
 
-import argparse
-import contextlib
 import operator
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
+
+from rounds import interleaved, judged, main
 
 from scalestudy.installation import PACKAGE
 from scalestudy.launch import processes, run
@@ -17,7 +16,6 @@ from scalestudy.launch.machine import Machine
 from scalestudy.plan.state import Plan
 from scalestudy.store.attempts import StoredCell
 from scalestudy.study.load import validate
-from scalestudy.training.host import describe_host
 
 PEER = Path(__file__).resolve().with_name("plain_gluon.py")
 # The model, its batch, devices and timed steps; and for each peer the least ratio to it that is wanted.
@@ -74,38 +72,19 @@ def compare(case, rounds):
     """Print a line for each peer, and return whether every target was met."""
     *shape, targets = CASES[case]
     cell = planned(*shape)
-    speeds = {name: [] for name in ["ours", *targets]}
-    for number in range(rounds):
-        for name in list(speeds)[:: -1 if number % 2 else 1]:
-            with processes.reserved_port() as port:
-                speeds[name].append(ours(cell) if name == "ours" else peer(cell, name == "dist_sync", port))
-    met = []
-    for name, target in targets.items():
-        ratios = [mine / theirs for mine, theirs in zip(speeds["ours"], speeds[name], strict=True)]
-        met.append(statistics.median(ratios) >= target)
-        print(
-            f"{cell.model}, {cell.devices} x {cell.batch_per_device}, against {name}: "
-            f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}), "
-            f"{statistics.median(speeds['ours']):,.1f} against {statistics.median(speeds[name]):,.1f} samples/s; "
-            f"the target of {target}x is {'met' if met[-1] else 'MISSED'}",
-            flush=True,
-        )
+
+    def measure(name):
+        with processes.reserved_port() as port:
+            return ours(cell) if name == "ours" else peer(cell, name == "dist_sync", port)
+
+    speeds = interleaved(["ours", *targets], measure, rounds)
+    title = f"{cell.model}, {cell.devices} x {cell.batch_per_device}, against"
+    met = [judged(f"{title} {name}", speeds["ours"], speeds[name], target) for name, target in targets.items()]
     if len(targets) == 2:
         ceiling = statistics.median(map(operator.truediv, speeds["no communication"], speeds["dist_sync"]))
         print(f"  a sync that cost nothing would be {ceiling:.2f}x dist_sync")
     return all(met)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--case", action="append", choices=CASES, help="default: all")
-    parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-    print(f"{describe_host()['cpu_model']}; medians of {arguments.rounds} rounds, with the range of the ratio")
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        met = [compare(case, arguments.rounds) for case in arguments.case or CASES]
-    return 0 if all(met) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, CASES, compare))

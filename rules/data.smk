@@ -15,16 +15,17 @@ rule fetch:
 
 
 rule pack:
-    """Split a dataset, and write RecordIO."""
+    """Split a dataset, and write RecordIO. The output is written last, and vouches for the files beside it."""
     input:
         driver.inputs("pack"),
     output:
-        expand("results/data/{{dataset}}/{file}", file=driver.packed_files),
+        "results/data/{dataset}/dataset.json",
     log:
         "results/logs/pack/{dataset}.log",
     priority: driver.first_priority
     conda:
         "../envs/python.yaml"
+    threads: driver.cores
     resources:
         **driver.resources("pack"),
     params:

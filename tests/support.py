@@ -16,13 +16,15 @@ import psutil
 import yaml
 
 from scalestudy.cli.init import init
+from scalestudy.data.packed import Split
+from scalestudy.data.prepare import ensure_packed
 from scalestudy.launch.environments import Environment
+from scalestudy.plan.datasets import resolve
 from scalestudy.plan.state import Plan
 from scalestudy.store import live
 from scalestudy.store.attempts import StoredCell
 from scalestudy.store.trace import CurvePoint, Progress, StepLog, write_trace
 from scalestudy.study.load import load_study, validate
-from scalestudy.study.matrix import expand
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
@@ -54,7 +56,17 @@ def study_of(experiment, **top):
 
 def cells_of(experiment, **top):
     """The study's distinct cells, in the matrix's order."""
-    return list(dict.fromkeys(entry.cell for entry in expand(validate(study_of(experiment, **top)))))
+    return list(dict.fromkeys(entry.cell for entry in Plan(validate(study_of(experiment, **top))).matrix))
+
+
+def dataset_of(settings):
+    return resolve(validate(study_of(LEARN | {"dataset": "mine"}, datasets={"mine": settings})))["mine"]
+
+
+def packed_splits(settings, folder):
+    with contextlib.chdir(folder):
+        ensure_packed(dataset := dataset_of(settings), folder / "packed")
+    return {name: Split(folder / "packed", name, dataset.digest) for name in ("train", "val", "test")}
 
 
 def mxnet_python():

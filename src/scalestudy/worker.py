@@ -44,6 +44,7 @@ def main() -> None:
     parser.add_argument("spec", type=Path)
     parser.add_argument("attempt", type=Path)
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--stage", help="a folder on this node to copy the data to")
     parser.add_argument("--checkpoint-seconds", type=float, default=math.inf)
     arguments = parser.parse_args()
     faulthandler.register(signal.SIGUSR2)  # The launcher asks a stalled worker where it stands.
@@ -58,7 +59,9 @@ def main() -> None:
         engine = _open_engine(cell, len(cell.worker_devices))
         numbers = _device_numbers(cell, engine.world.rank)
         whole = work.train(
-            cell, engine, work.Task(attempt, arguments.data, numbers, arguments.checkpoint_seconds, started)
+            cell,
+            engine,
+            work.Task(attempt, arguments.data, arguments.stage, numbers, arguments.checkpoint_seconds, started),
         )
         if engine.world.rank == 0:
             live.post(attempt.live, "rank-0", "finished", whole=whole)

@@ -7,10 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import in_mxnet
 
-from scalestudy.data.recordio import MAGIC, encode, pack_image, read_records, unpack_image, write_records
+from scalestudy.data.recordio import MAGIC, encode, pack_image, scan, unpack_image, write_records
 from scalestudy.errors import StudyError
 
 payloads = st.lists(st.sampled_from([MAGIC, b"abcd"]) | st.binary(max_size=5), max_size=6).map(b"".join)
+
+
+def read_records(path):
+    return (payload for *_, payload in scan(path))
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,8 @@ def test_the_test_split_follows_the_seed_and_not_the_validation_fraction():
     assert held_out(0.1, seed=0) == held_out(0.3, seed=0) != held_out(0.1, seed=1)
 
 
-def test_a_class_with_nothing_left_to_train_on_is_named():
-    with pytest.raises(StudyError, match="class 4 has 2 images"):
-        carve(np.append(LABELS, [4, 4]), {"val": 0.1, "test": 0.2}, 0)
+def test_a_rare_class_keeps_an_image_to_train_on():
+    labels = np.append(LABELS, [4, 4, 5])
+    assert {4, 5} <= set(labels[carve(labels, {"val": 0.1, "test": 0.2}, 0)["train"]])
+    with pytest.raises(StudyError, match="to spare for a val split; each needs 3"):
+        carve(np.array([0, 0, 1, 1]), {"val": 0.1, "test": 0.2}, 0)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from support import LEARN, ROOT, SPEED, study_of
 
 from scalestudy.errors import StudyError
+from scalestudy.plan.state import Plan
 from scalestudy.study import schema
 from scalestudy.study.load import load_study, validate
-from scalestudy.study.matrix import expand
 
 ONE = "experiments: {one: {measure: throughput, model: lenet}}\n"
 
@@ -66,7 +66,7 @@ def test_a_mistake_in_an_experiment_names_its_key_and_the_mend(experiment, key, 
         ({"hardware": {"device": "gpu"}}, "hardware.label: required for GPUs"),
         ({"name": "cells"}, "name: it names a folder"),
         ({"name": "../up"}, "name: it names a folder"),
-        ({"datasets": {"a": {"source": "mnist", "test_fraction": 0.5}}}, "datasets.a.test_fraction: has no effect"),
+        ({"datasets": {"a": {"source": "mnist", "root": "here"}}}, "datasets.a.root: has no effect"),
         ({"engines": {"mxnet": {"version": "1.8"}}}, "engines.mxnet.version: the locked environment"),
     ],
 )
@@ -91,7 +91,7 @@ junk = st.recursive(
 @given(st.sampled_from([SPEED, LEARN]), st.sampled_from(sorted(schema.Experiment.model_fields)), junk)
 def test_any_value_gives_cells_or_a_clear_error(experiment, key, value):
     with contextlib.suppress(StudyError):
-        assert all(entry.cell.name for entry in expand(validate(study_of(experiment | {key: value}))))
+        assert all(entry.cell.name for entry in Plan(validate(study_of(experiment | {key: value}))).entries)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_numbers_and_labels_are_read_as_they_were_typed(tmp_path):
     text = "name: 2016\nhardware: {label: 1.10}\n" + ONE.replace("lenet", "lenet, lr: 1e-3, batch: 010")
     (path := tmp_path / "a.yaml").write_text(text.replace("\n", "\r\n"), encoding="utf-8-sig")
     study = load_study([path])
-    cell = expand(study)[0].cell
+    cell = Plan(study).entries[0].cell
     assert (study.name, cell.hardware_label, cell.lr, cell.global_batch) == ("2016", "1.10", 0.001, 10)
 
 

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import LEARN, SPEED, cells_of, study_of
 
+from scalestudy.plan.state import Plan
 from scalestudy.study.load import validate
-from scalestudy.study.matrix import axis_columns, expand
+from scalestudy.study.matrix import axis_columns
 
 
 def shapes(experiment):
@@ -63,5 +64,5 @@ def test_on_gpus_the_parameter_server_has_a_worker_for_each_node():
 
 def test_an_axis_that_varies_becomes_a_column_so_that_rows_are_unique():
     study = validate(study_of(LEARN | {"lr": [0.1, 0.2], "momentum": [0, 0.9], "devices": 2}))
-    rows = [tuple(entry.axes[axis] for axis in axis_columns(study)) for entry in expand(study)]
+    rows = [tuple(entry.axes[axis] for axis in axis_columns(study)) for entry in Plan(study).entries]
     assert len(set(rows)) == len(rows) == 8

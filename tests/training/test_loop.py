@@ -52,7 +52,7 @@ def train(monkeypatch):
         monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: device.now))
         schedule = Schedule(cells_of(SPEED | {"untimed_steps": 1, "steps": 3})[0], 0)
         progress, log = Progress(), StepLog.empty(4)
-        loop.Loop(schedule, world, device, device, lambda step: (None, 0.0), None, Heartbeat(4)).run(progress, log)
+        loop.Loop(schedule, world, device, device, lambda step: (None, 0.0), None, Heartbeat()).run(progress, log)
         return progress, log
 
     return run

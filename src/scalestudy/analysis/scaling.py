@@ -8,10 +8,19 @@ import pandas as pd
 from scalestudy.analysis.intervals import NAN, around_level, around_ratio, exactly_one, with_bounds
 from scalestudy.analysis.points import POINT_COLUMNS, Point, Row, points, values
 
+INPUT_BOUND = 0.1  # The share of its speed that a point must lose to its input.
+
 
 def scaling_table(cells: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
     """A row for each point of each series. `cells` is as `points` asks, with `measure` and `samples_per_second`."""
-    table = pd.DataFrame([_row(point, axes) for point in points(cells) if point.first["listed"]])
+    listed = [point for point in points(cells) if point.first["listed"]]
+    synthetic = {(one.first["work"], one.device_model): one for one in listed if one.first["synthetic"]}
+    table = pd.DataFrame(
+        [
+            _with_input(_row(point, axes), point, synthetic.get((point.first["work"], point.device_model)))
+            for point in listed
+        ]
+    )
     return table[[column for column in table if column not in POINT_COLUMNS] + list(POINT_COLUMNS)]
 
 
@@ -19,6 +28,24 @@ def speed(cells: list[Row]) -> float:
     """Each cell does equal work, so this is all the samples over all the time."""
     found = values(cells, "samples_per_second")
     return harmonic_mean(found) if found else NAN
+
+
+def _with_input(row: Row, point: Point, synthetic: Point | None) -> Row:
+    """A loader that shares its cores with training hides in the step's time, and shows only beside synthetic data."""
+    waits, steps = (sum(values(point.cells, column)) for column in ("input_seconds", "step_seconds"))
+    share = waits / steps if steps else NAN
+    others = synthetic.cells if synthetic and not point.first["synthetic"] else []
+    speeds = (values(cells, "samples_per_second") for cells in (point.cells, others))
+    ratio, _, high = against = around_ratio(speed(point.cells) / speed(others), *speeds)
+    causes = [f"{share:.0%} of a step is spent waiting for it"] * (share > INPUT_BOUND)
+    unlike = [key for key in ("channels", "classes") if others and others[0][key] != point.first[key]]
+    # With more channels or classes the model itself is slower.
+    if ratio < 1 - INPUT_BOUND and high < 1 and all(others[0][key] > point.first[key] for key in unlike):
+        causes.append(f"it runs at {ratio:.0%} of its speed on synthetic data")
+    notes = [row["note"], f"bound by its input: {', and '.join(causes)}" * bool(causes)]
+    notes += [f"to match it, synthetic data needs `{key}: {point.first[key]}`" for key in unlike]
+    found = {"input_share": share, **with_bounds("of_synthetic", against), "input_bound": bool(causes)}
+    return row | found | {"note": "; ".join(filter(None, notes))}
 
 
 def _row(point: Point, axes: Sequence[str]) -> Row:

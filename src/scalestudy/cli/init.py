@@ -27,6 +27,7 @@ _COPIED = (
     "config/config.yaml",
     "config/README.md",
     "profiles/default/config.yaml",
+    "config/studies/cifar10-large-batch.yaml",
     "config/studies/fashion-mnist.yaml",
     "config/studies/inception-109x.yaml",
     "slurm/config.yaml",

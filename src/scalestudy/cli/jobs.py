@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from scalestudy.data.catalogue import Dataset
+from scalestudy.data.dataset import Dataset
 from scalestudy.errors import StudyError
 
 log = logging.getLogger("scalestudy")
@@ -23,20 +23,20 @@ def _dataset(name: str) -> Dataset:
     from scalestudy.files import read_json
     from scalestudy.launch.job import dataset_file
 
-    return Dataset(**read_json(dataset_file(name)))
+    return Dataset.from_json(read_json(dataset_file(name)))
 
 
 def fetch(name: str) -> None:
-    from scalestudy.data import sources
+    from scalestudy.launch import job
 
-    sources.fetch(_dataset(name))
+    job.fetch(_dataset(name))
 
 
 def pack(name: str) -> None:
-    from scalestudy.data.pack import ensure_packed
-    from scalestudy.launch.job import DATA
+    from scalestudy.launch import job
+    from scalestudy.report.datasets import summary_lines
 
-    ensure_packed(_dataset(name), DATA / name)
+    log.info("%s", "\n".join(summary_lines(job.pack(_dataset(name)))))
 
 
 def adopt(target: str) -> None:

@@ -3,11 +3,34 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from scalestudy import __version__
+from scalestudy.data.dataset import DEFAULT_QUALITY
 from scalestudy.errors import StudyError
+
+
+def _up_to(most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and 1 <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"{text} is not a whole number from 1 to {most}")
+        return int(text)
+
+    return parse
+
+
+def _add_pack(pack: argparse.ArgumentParser) -> None:
+    pack.add_argument("source", metavar="SOURCE", help="a folder, a manifest, an archive, arrays, a .rec, or a name")
+    pack.add_argument("out", metavar="OUT", type=Path)
+    pack.add_argument("--resize", metavar="N", type=_up_to(8192), help="the shorter side; by default each image's own")
+    pack.add_argument(
+        "--quality", metavar="Q", type=_up_to(100), default=DEFAULT_QUALITY, help="of the JPEGs that it writes"
+    )
+    pack.add_argument("--skip-bad", action="store_true", help="leave out and count the images that cannot be read")
+    pack.add_argument("--root", metavar="DIR", type=Path, help="where a manifest's paths start; by default its folder")
+    pack.add_argument("--threads", metavar="N", type=_up_to(1024), help="by default one for each core")
+    pack.add_argument("--mirror", metavar="URL", help="another address to download a named dataset from")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -18,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"scalestudy {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("init", help="make a study folder").add_argument("folder", metavar="DIR", type=Path)
+    _add_pack(commands.add_parser("pack", help="write any dataset as RecordIO: OUT/<split>.rec, .idx and classes.txt"))
 
     def study_command(name: str, text: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=text, description=text)
@@ -48,6 +72,10 @@ def _run(arguments: argparse.Namespace) -> None:
         from scalestudy.cli.init import init
 
         return init(arguments.folder)
+    if arguments.command == "pack":
+        from scalestudy.cli.pack import pack
+
+        return pack(arguments)
 
     from scalestudy.cli import commands
     from scalestudy.plan.state import Plan
@@ -71,6 +99,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         _run(arguments)
     except BrokenPipeError:  # As under `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
     except (StudyError, OSError) as error:
         print(f"scalestudy: {error}", file=sys.stderr)
         return 1

@@ -79,6 +79,10 @@ def _targets(labels: NDArray[np.int64], cell: Cell) -> NDArray[Any]:
 
 
 def _images(split: Split, indices: NDArray[np.int64], strength: Strength, drawn: Draws | None, cell: Cell) -> Floats:
+    if split.pixels is None:
+        from scalestudy.data.photos import crops
+
+        return crops(split, indices, strength, drawn, (cell.channels, cell.image_size))
     pixels, side = split.pixels[indices], cell.image_size
     rows, columns = pixels.shape[2:]
     images = (augment.shifted(pixels, drawn) if drawn and strength.shift else pixels).astype(np.float32)

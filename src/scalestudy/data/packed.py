@@ -1,46 +1,73 @@
-"""A packed dataset on disk."""
+"""A study's packed dataset on disk."""
 
-import io
+import os
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from scalestudy.data.recordio import read_records, unpack_image
+from scalestudy.data.recordio import image_in
 from scalestudy.errors import StudyError
 from scalestudy.files import read_json
 
 DESCRIPTION = "dataset.json"
-SPLITS = ("train", "val", "test")
-FILES = (*(f"{split}.{kind}" for split in SPLITS for kind in ("rec", "idx")), "classes.txt", DESCRIPTION)
+
+
+def file_stamp(folder: Path, name: str) -> list[int]:
+    """Its size. For a .rec that is used in place, and so may be edited, its time too."""
+    if not (path := folder / name).is_file():
+        return []
+    return [path.stat().st_size, *[path.stat().st_mtime_ns] * Path(name).is_absolute()]
 
 
 def is_packed(folder: Path) -> bool:
-    return all((folder / name).is_file() for name in FILES)
+    stamps = read_json(folder / DESCRIPTION).get("stamps") if (folder / DESCRIPTION).is_file() else None
+    return bool(stamps and all(file_stamp(folder, name) == stamp for name, stamp in stamps.items()))
+
+
+class Records:
+    """The images of a .rec, in any order and from any thread."""
+
+    def __init__(self, path: Path, index: NDArray[np.int64], channels: int) -> None:
+        self.labels: NDArray[np.int64] = np.array(index[:, 2])
+        self._index, self._channels, self._file = index, channels, path.open("rb")
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
+
+    def image(self, place: int) -> NDArray[np.uint8]:
+        """Row, column, channel."""
+        from scalestudy.data.images import decode  # A site's own Python needs its libraries only for photos.
+
+        offset, length, _ = self._index[place].tolist()
+        try:
+            return decode(image_in(os.pread(self._file.fileno(), length, offset)), self._channels)
+        except StudyError as error:
+            raise StudyError(
+                f"{self._file.name} is damaged at offset {offset} ({error}); delete results/data to pack it again"
+            ) from error
 
 
 class Split:
-    """One split, decoded once into memory."""
+    """One split. Small images of one size were decoded when they were packed, and are mapped into memory."""
 
-    def __init__(self, folder: Path, name: str, digest: str) -> None:
+    def __init__(self, folder: Path, name: str, digest: str, copies: dict[str, Path] | None = None) -> None:
+        """`copies` has files that are nearer to hand, by the names of the originals."""
         description = read_json(folder / DESCRIPTION)
-        if description["digest"] != digest:
-            raise StudyError(f"{folder} holds the dataset {description['digest']}, but the cell needs {digest}")
+        if description.get("digest") != digest:
+            raise StudyError(f"{folder} holds the dataset {description.get('digest')}, but the cell needs {digest}")
+        paths = {}
+        for kind, file in description["files"][name].items():
+            if file_stamp(folder, file) != description["stamps"][file]:
+                raise StudyError(f"{folder / file} is missing, or has changed since it was packed; run the study again")
+            paths[kind] = (copies or {}).get(file, folder / file)
         self.mean: float = description["mean"]
         self.std: float = description["std"]
-        path = folder / f"{name}.rec"
-        mend = f"delete {folder} and it is packed again"
-        try:
-            records = [unpack_image(payload) for payload in read_records(path)]
-            pixels = [np.asarray(Image.open(io.BytesIO(image))) for _, image in records]
-        except (StudyError, OSError) as error:
-            raise StudyError(f"{path} is damaged ({error}); {mend}") from error
-        self.labels: NDArray[np.int64] = np.array([label for label, _ in records], dtype=np.int64)
-        expected = description["images_per_class"][name]
-        if np.bincount(self.labels, minlength=len(expected)).tolist() != expected:
-            raise StudyError(f"{path} has {len(records)} records, not the {sum(expected)} that were packed; {mend}")
-        self.pixels: NDArray[np.uint8] = np.stack(pixels)[:, np.newaxis]  # Image, channel, row, column.
+        self.records = Records(paths["records"], np.load(paths["index"]), description["channels"])
+        self.labels = self.records.labels
+        # Image, channel, row, column.
+        self.pixels = np.asarray(np.load(paths["pixels"], mmap_mode="r")) if "pixels" in paths else None
 
     def __len__(self) -> int:
         return len(self.labels)

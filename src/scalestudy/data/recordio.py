@@ -1,12 +1,13 @@
 """MXNet's RecordIO container and its image payload. docs/formats.md has the byte layout."""
 
+import io
 import struct
+from array import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from scalestudy.errors import StudyError
-from scalestudy.files import replacing
 
 MAGIC = struct.pack("<I", 0xCED7230A)
 LENGTH_BITS = 29
@@ -35,28 +36,33 @@ def encode(payload: bytes) -> bytes:
     )
 
 
-def write_records(path: Path, payloads: Iterable[bytes]) -> None:
-    """Write `path`, and beside it the `.idx` of its offsets."""
-    with (
-        replacing(path) as rec_path,
-        replacing(path.with_suffix(".idx")) as idx_path,
-        rec_path.open("wb") as records,
-        idx_path.open("w") as index,
-    ):
+def write_records(path: Path, payloads: Iterable[bytes]) -> "array[int]":
+    """Write `path`, and beside it the `.idx`. Return each record's offset, and last the file's size."""
+    offsets = array("q", [0])
+    with path.open("wb") as records, path.with_suffix(".idx").open("w") as index:
         for key, payload in enumerate(payloads):
-            index.write(f"{key}\t{records.tell()}\n")
-            records.write(encode(payload))
+            index.write(f"{key}\t{offsets[-1]}\n")
+            offsets.append(offsets[-1] + records.write(encode(payload)))
+    return offsets
 
 
-def read_records(path: Path) -> Iterator[bytes]:
-    """Every payload, in order. The format has no count, so the caller must notice a cut between two records."""
+def scan(path: Path) -> Iterator[tuple[int, int, bytes]]:
+    """Each record's offset, length and payload. The format has no count, so a cut between two records passes."""
     size = path.stat().st_size
     with path.open("rb") as file:
         while (offset := file.tell()) < size:
             try:
-                yield _read_record(file, size)
+                payload = _read_record(file, size)
             except ValueError as error:
                 raise StudyError(f"{path}: the record at offset {offset} {error}") from error
+            yield offset, file.tell() - offset, payload
+
+
+def image_in(record: bytes) -> bytes:
+    try:
+        return unpack_image(_read_record(io.BytesIO(record), len(record)))[1]
+    except ValueError as error:
+        raise StudyError(f"a record {error}") from error
 
 
 def _read_record(file: BinaryIO, size: int) -> bytes:
@@ -82,6 +88,10 @@ def pack_image(key: int, label: int, image: bytes) -> bytes:
     if not 0 <= label <= LARGEST_LABEL:
         raise StudyError(f"label {label} is outside 0 to {LARGEST_LABEL}, the whole numbers that float32 holds")
     return IMAGE_HEADER.pack(0, label, key, 0) + image
+
+
+def has_image(payload: bytes) -> bool:
+    return len(payload) != IMAGE_HEADER.size + 4 * int.from_bytes(payload[:4], "little")
 
 
 def unpack_image(payload: bytes) -> tuple[int, bytes]:

@@ -9,22 +9,23 @@ Indices = NDArray[np.int64]
 
 
 def carve(labels: Indices, fractions: dict[str, float], seed: int) -> dict[str, Indices]:
-    """Give each named split its fraction of every class, and `train` the rest. Each split comes out shuffled."""
+    """Give each named split its fraction of every class, and `train` the rest. Each split comes out shuffled.
+
+    A split gets at least one image of a class, unless that would leave none to train on.
+    """
     # RandomState's stream is frozen; Generator's may change with numpy's version.
     order = np.random.RandomState(seed).permutation(len(labels))
     names = ["train", *fractions]
-    owner = np.zeros(len(labels), dtype=np.int64)
-    for label in np.unique(labels):
-        members = order[labels[order] == label]
+    owner = np.zeros(len(labels), dtype=np.int8)
+    by_class = order[np.argsort(labels[order], kind="stable")]
+    for members in np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1):
         taken = 0
         # Test comes first, so that it stays the same when only the validation fraction changes.
         for name in sorted(fractions):
-            count = max(1, round(fractions[name] * len(members)))
+            count = min(max(1, round(fractions[name] * len(members))), len(members) - taken - 1)
             owner[members[taken : taken + count]] = names.index(name)
             taken += count
-        if taken >= len(members):
-            raise StudyError(
-                f"class {label} has {len(members)} images and none is left to train on; "
-                "lower val_fraction or test_fraction"
-            )
-    return {name: order[owner[order] == number] for number, name in enumerate(names)}
+    splits = {name: order[owner[order] == number] for number, name in enumerate(names)}
+    if empty := [name for name, indices in splits.items() if not len(indices)]:
+        raise StudyError(f"no class has images to spare for a {empty[0]} split; each needs {len(names)} or more")
+    return splits

@@ -2,19 +2,43 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from scalestudy.cell import Cell
-from scalestudy.data.catalogue import Dataset
+from scalestudy.data.catalogue import SOURCES
+from scalestudy.data.dataset import Dataset
+from scalestudy.data.packed import DESCRIPTION
 from scalestudy.files import read_json, write_json
 from scalestudy.launch.environments import Environment
 from scalestudy.store.attempts import RESULTS
 
 DATA = RESULTS / "data"
+NOTES = RESULTS / ".datasets"
 
 
 def dataset_file(name: str) -> Path:
     """Tells the jobs that fetch and pack results/data/<name> what to put there."""
-    return RESULTS / ".datasets" / f"{name}.json"
+    return NOTES / f"{name}.json"
+
+
+def summary_file(dataset: Dataset) -> Path:
+    """A copy of what packing found, so that the report does not need the packed data."""
+    return NOTES / f"{dataset.name}.summary.json"
+
+
+def fetch(dataset: Dataset) -> None:
+    if dataset.source in SOURCES:
+        from scalestudy.data.sources import named
+
+        named.fetch(dataset.source, dataset.folder, dataset.mirror)
+
+
+def pack(dataset: Dataset) -> dict[str, Any]:
+    from scalestudy.data.prepare import ensure_packed
+
+    ensure_packed(dataset, DATA / dataset.name)
+    write_json(summary_file(dataset), summary := read_json(DATA / dataset.name / DESCRIPTION))
+    return summary
 
 
 @dataclass(frozen=True)
@@ -43,12 +67,10 @@ class Job:
 
     @property
     def data_folder(self) -> Path | None:
-        return DATA / f"{self.dataset.source}-{self.dataset.digest}" if self.dataset else None
+        return DATA / self.dataset.name if self.dataset else None
 
     def install(self, cell: Cell) -> None:
         """Do all that needs the internet."""
-        from scalestudy.data.sources import fetch
-
         if self.dataset:
             fetch(self.dataset)
         if not self.python:
@@ -61,4 +83,4 @@ class Job:
     def read(cls, path: Path) -> "Job":
         values = read_json(path)
         dataset, site = values.pop("dataset"), values.pop("site")
-        return cls(**values, dataset=dataset and Dataset(**dataset), site=Site(**site))
+        return cls(**values, dataset=dataset and Dataset.from_json(dataset), site=Site(**site))

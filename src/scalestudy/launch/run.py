@@ -13,7 +13,7 @@ from scalestudy.data.packed import is_packed
 from scalestudy.errors import StudyError
 from scalestudy.launch import processes, provenance, shim, slurm
 from scalestudy.launch.environments import Interpreter
-from scalestudy.launch.job import Job
+from scalestudy.launch.job import Job, pack
 from scalestudy.launch.local import LocalLauncher
 from scalestudy.launch.processes import Launcher
 from scalestudy.launch.srun import SlurmLauncher
@@ -129,13 +129,12 @@ def _open(stored: StoredCell) -> tuple[Cell, Job, Launcher]:
 def _prepare(job: Job, launcher: Launcher) -> Interpreter:
     """A finished cell declares no inputs, so when it is forced to run again they may be gone."""
     if job.dataset and job.data_folder and not is_packed(job.data_folder):
-        from scalestudy.data.pack import ensure_packed
-
-        ensure_packed(job.dataset, job.data_folder)
+        pack(job.dataset)
     return launcher.interpreter()
 
 
 def _worker_command(task: str, interpreter: Interpreter, stored: StoredCell, attempt: Attempt, job: Job) -> list[str]:
     options = ["--data", str(job.data_folder)] if job.data_folder else []
+    options += ["--stage", job.dataset.stage] if job.dataset and job.dataset.stage else []
     options += ["--checkpoint-seconds", str(job.checkpoint_seconds)]
     return interpreter.command("scalestudy.worker", task, str(stored.spec), str(attempt.folder), *options)

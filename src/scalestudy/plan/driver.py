@@ -20,6 +20,7 @@ from scalestudy.data import packed
 from scalestudy.errors import StudyError
 from scalestudy.launch import slurm
 from scalestudy.launch.environments import Environment
+from scalestudy.launch.job import DATA
 from scalestudy.launch.local import DRIVER_VARIABLE
 from scalestudy.locks import try_lock
 from scalestudy.plan import checks, executor, queue
@@ -45,7 +46,6 @@ def _shown_plainly() -> Iterator[None]:
 
 class Driver:
     cell_pattern = NAME_PATTERN
-    packed_files = packed.FILES
     python = sys.executable
 
     def __init__(self, workflow: Any) -> None:
@@ -80,6 +80,9 @@ class Driver:
         """Make the markers say what the attempts say, whatever a kill, a copy or a failed rerun left."""
         _derive_cell_markers(self.plan, self.plan.cells)
         shutil.rmtree(TUNING_MARKERS, ignore_errors=True)
+        for name in self.plan.datasets:
+            if not packed.is_packed(DATA / name):
+                (DATA / name / packed.DESCRIPTION).unlink(missing_ok=True)
         for environment in {Environment.of(entry.cell) for entry in self.plan.cells.values()}:
             _set_marker(ENVIRONMENT_MARKERS / environment.name, environment.ready)
         # Time stamps cannot show that a cell has left the study, or that an older config is back. A new file can.
@@ -116,7 +119,7 @@ class Driver:
         """Take the winner's cells into the plan, as the start of the run did with all others."""
         if choice not in self._chosen:
             with _shown_plainly():
-                now = Plan(self.plan.study)
+                now = Plan(self.plan.study, self.plan.sources)
                 now.queue = self.plan.queue
                 names = self._choices.repeats(choice, now)
                 new = [name for name in names if name not in self.plan.cells]
@@ -137,7 +140,7 @@ class Driver:
 
     def _needs(self, name: str) -> list[Any]:
         job = self.plan.job(name)
-        needs = [job.data_folder / file for file in packed.FILES] if job.data_folder else []
+        needs = [job.data_folder / packed.DESCRIPTION] if job.data_folder else []
         if not job.python:
             needs.append(ENVIRONMENT_MARKERS / Environment.of(self.plan.cells[name].cell).name)
         return [ancient(str(path)) for path in needs]
@@ -211,7 +214,7 @@ class Driver:
         from scalestudy.plan.publish import publish
 
         with _shown_plainly():
-            print(publish(Plan(self.plan.study), driver_running=False), file=sys.stderr)
+            print(publish(Plan(self.plan.study, self.plan.sources), driver_running=False), file=sys.stderr)
 
 
 def _derive_cell_markers(plan: Plan, names: Iterable[str]) -> None:

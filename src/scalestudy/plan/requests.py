@@ -5,15 +5,18 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from scalestudy.cell import Cell
+from scalestudy.data.catalogue import SOURCES
 from scalestudy.errors import StudyError
 from scalestudy.launch import slurm
 from scalestudy.report.words import counted
+from scalestudy.study.entry import Entry
 from scalestudy.study.schema import Experiment, Slurm, Study
 
 DEFAULT_MINUTES = {"throughput": 20, "convergence": 240}
 SHORT_JOB_MINUTES = 20  # For packing, and the least for an evaluation.
 BASE_GB = 2  # For the launcher and a parameter server; or for packing.
+IMAGES_PER_CPU, MOST_PACKING_CPUS = 100_000, 8
+PACKED_PER_MINUTE = 1000  # By one CPU. It allows for large photos on a slow shared disk.
 GB_PER_DEVICE = {"cpu": 4, "gpu": 8}
 
 
@@ -94,7 +97,8 @@ def _memory_mb(experiment: Experiment, default_gb: float) -> int:
     return math.ceil(1024 * (experiment.memory_gb or default_gb))
 
 
-def for_training(study: Study, experiment: Experiment, cell: Cell) -> Request:
+def for_training(study: Study, experiment: Experiment, entry: Entry) -> Request:
+    cell = entry.cell
     timed = cell.measure == "throughput"
     exclusive = timed if study.slurm.exclusive is None else study.slurm.exclusive
     per_node = cell.layout[0]
@@ -112,15 +116,22 @@ def for_training(study: Study, experiment: Experiment, cell: Cell) -> Request:
     )
 
 
-def for_evaluation(study: Study, experiment: Experiment, cell: Cell) -> Request:
+def for_evaluation(study: Study, experiment: Experiment, entry: Entry) -> Request:
+    cell = entry.cell
     memory = _memory_mb(experiment, BASE_GB + GB_PER_DEVICE[cell.device])
     minutes = min(max(SHORT_JOB_MINUTES, _minutes(experiment) // 4), _minutes(experiment))
     return Request(1, 1, cell.cpus_per_device, int(cell.device == "gpu"), memory, minutes, devices_held=1)
 
 
-def for_packing(study: Study, experiment: Experiment, cell: Cell) -> Request:
-    minutes = min(SHORT_JOB_MINUTES, _minutes(experiment))
-    return Request(1, 1, 1, 0, min(1024 * BASE_GB, _memory_mb(experiment, BASE_GB)), minutes, on_study_hardware=False)
+def for_packing(study: Study, experiment: Experiment, entry: Entry) -> Request:
+    assert entry.dataset is not None
+    images, settings = entry.dataset.facts.images, study.datasets.get(entry.axes["dataset"])
+    cpus = min(MOST_PACKING_CPUS, math.ceil(images / IMAGES_PER_CPU))
+    is_small = entry.dataset.source in SOURCES and not entry.dataset.facts.is_imagenet
+    needed = 0 if is_small else math.ceil(images / cpus / PACKED_PER_MINUTE)
+    minutes = (settings and settings.pack_minutes) or max(min(SHORT_JOB_MINUTES, _minutes(experiment)), needed)
+    memory = min(1024 * max(BASE_GB, cpus), _memory_mb(experiment, max(BASE_GB, cpus)))
+    return Request(1, 1, cpus, 0, memory, minutes, on_study_hardware=False)
 
 
 BY_RULE = {"train": for_training, "evaluate": for_evaluation, "pack": for_packing}

@@ -4,16 +4,19 @@ import hashlib
 import json
 import sys
 from collections.abc import Iterable
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
 from scalestudy import __version__
+from scalestudy.data.dataset import Dataset
 from scalestudy.data.packed import is_packed
 from scalestudy.errors import StudyError
 from scalestudy.files import write_json
 from scalestudy.launch.job import Job, Site, dataset_file
 from scalestudy.launch.slurm import QueuedJob
 from scalestudy.locks import is_held
+from scalestudy.plan.datasets import resolve
 from scalestudy.plan.queue import active_jobs
 from scalestudy.plan.requests import BY_RULE, Request
 from scalestudy.plan.tuning import Tuning
@@ -30,9 +33,11 @@ def unstarted_status(driver_running: bool | None) -> str:
 
 
 class Plan:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, sources: dict[str, Dataset] | None = None) -> None:
+        """With the `sources` of an earlier plan, none is looked at again."""
         self.study = study
-        self.matrix = expand(study)
+        self.sources = resolve(study) if sources is None else sources
+        self.matrix = expand(study, self.sources)
         self.tuning = Tuning(study, self.matrix)
         self.entries = self.tuning.settle(self.matrix)
         # Each cell once, in running order. All first repeats come before any second one, so that a machine that
@@ -107,7 +112,7 @@ class Plan:
         return self.request_of(rule, self.cells[name])
 
     def request_of(self, rule: str, entry: Entry) -> Request:
-        return BY_RULE[rule](self.study, self.study.experiments[entry.axes["experiment"]], entry.cell)
+        return BY_RULE[rule](self.study, self.study.experiments[entry.axes["experiment"]], entry)
 
     def job(self, name: str) -> Job:
         entry, experiment, request = self.cells[name], self._experiment(name), self.request("train", name)
@@ -134,7 +139,7 @@ class Plan:
             if name not in self.queue:
                 self.job(name).write(self.stored[name].job)
         for folder, name in self.datasets.items():
-            write_json(dataset_file(folder), vars(self.cells[name].dataset))
+            write_json(dataset_file(folder), asdict(self.job(name))["dataset"])
 
     def failure(self, name: str) -> str:
         """An attempt that was cut short is no failure while its job waits to go on."""

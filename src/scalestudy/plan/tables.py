@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,8 @@ from scalestudy.analysis.batches import batch_table
 from scalestudy.analysis.convergence import convergence_table
 from scalestudy.analysis.scaling import scaling_table
 from scalestudy.data.catalogue import SOURCES
+from scalestudy.files import read_json
+from scalestudy.launch.job import summary_file
 from scalestudy.plan.queue import USES_SLURM
 from scalestudy.plan.state import Plan, unstarted_status
 from scalestudy.plan.tuning import arrival
@@ -38,6 +41,8 @@ _ONLY_FOR_POINTS = (
         "target_value",
         "met_at_once",
         "noise_probes",
+        "work",
+        "channels",
     ),
 )
 
@@ -76,7 +81,11 @@ def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
             for last in stored.attempts[-1:]
         ],
         versions=_versions(plan),
-        credits=sorted({SOURCES[entry.dataset.source].credit for entry in plan.cells.values() if entry.dataset}),
+        datasets={
+            name: read_json(path) if (path := summary_file(dataset)).exists() else None
+            for name, dataset in plan.sources.items()
+        },
+        credits=sorted({SOURCES[one.source].credit for one in plan.sources.values() if one.source in SOURCES}),
     )
 
 
@@ -99,6 +108,9 @@ def _planned(entry: Entry) -> dict[str, Any]:
         **{key: getattr(entry, key) for key in _OF_ENTRY},
         "synthetic": entry.dataset is None,
         "classes": cell.classes,
+        "channels": cell.channels,
+        # Equal for the cells that do the same arithmetic, whatever their data.
+        "work": replace(cell, dataset_digest="", augmentation="none", classes=0, channels=0, seed=0, steps=0).name,
     }
 
 

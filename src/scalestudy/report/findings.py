@@ -1,7 +1,7 @@
 """All that a report is made from."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -26,6 +26,7 @@ class Findings:
     curves: dict[str, pd.DataFrame]
     failures: list[Failure]
     versions: dict[str, list[str]]
+    datasets: dict[str, dict[str, Any] | None]  # What packing found, once it has run.
     credits: list[str]
 
     def data_kind(self, series: str) -> str:

@@ -4,7 +4,7 @@ import jinja2
 import pandas as pd
 
 from scalestudy.analysis.convergence import FACTORS
-from scalestudy.report import numbers, words
+from scalestudy.report import datasets, numbers, words
 from scalestudy.report.findings import Findings
 from scalestudy.report.sections import SECTIONS
 from scalestudy.report.summary import cell_counts
@@ -24,6 +24,7 @@ def render(findings: Findings) -> str:
     return templates.get_template("page.html").render(
         findings=findings,
         write=numbers,
+        datasets=datasets,
         counted=words.counted,
         counts=cell_counts(findings),
         sections={

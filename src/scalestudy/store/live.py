@@ -35,8 +35,11 @@ def position(folder: Path, process: str) -> str:
 class Heartbeat:
     """The training thread counts, so the beat stops when training does. Another thread posts, off the step's clock."""
 
-    def __init__(self, steps: int) -> None:
-        self._values: dict[str, float] = {"step": 0, "steps": steps, "slowest_step_seconds": 0.0, "beats": 0}
+    def __init__(self) -> None:
+        self._values: dict[str, float] = {"step": 0, "steps": 0, "slowest_step_seconds": 0.0, "beats": 0}
+
+    def expect(self, steps: int) -> None:
+        self._values["steps"] = steps
 
     def stepped(self, step: int, seconds: float) -> None:
         self._values.update(step=step, slowest_step_seconds=max(self._values["slowest_step_seconds"], seconds))

@@ -1,6 +1,7 @@
 """What a config's keys must satisfy together."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from scalestudy.cell import SYNTHETIC
 from scalestudy.data.catalogue import SOURCES
@@ -42,18 +43,20 @@ def problems(study: Study) -> Iterator[str]:
 
 def _dataset_problems(dataset: Dataset) -> Iterator[str]:
     if dataset.source == SYNTHETIC:
-        keys = {"classes"}
-    elif source := SOURCES.get(dataset.source):
-        keys = {"val_fraction", "split_seed"}
-        keys |= {"folder", "mirror"} if source.url else set()
-        keys |= set() if source.has_test_split else {"test_fraction"}
+        keys = {"classes", "channels"}
     else:
-        yield f"source: {unknown('source', dataset.source, [SYNTHETIC, *SOURCES])}"
-        return
+        keys = set(Dataset.model_fields) - {"source", "classes", "channels", "root", "folder", "mirror"}
+        if source := SOURCES.get(dataset.source):
+            keys |= {"folder", "mirror"} if source.url else {"folder"} if dataset.source == "imagenet" else set()
+        else:
+            keys.add("root")
     for key in sorted(dataset.model_fields_set - keys - {"source"}):
-        yield f"{key}: has no effect on {dataset.source}, which takes {', '.join(sorted(keys))}; remove it"
-    if "test_fraction" in keys and dataset.val_fraction + dataset.test_fraction >= 1:
-        yield "val_fraction: with test_fraction it leaves nothing to train on; make their sum less than 1"
+        yield f"{key}: has no effect on {dataset.source}; remove it"
+    if dataset.source in SOURCES and not dataset.folder and Path(dataset.source).is_dir():
+        yield (
+            f"source: {dataset.source} is both a known dataset and a folder here; write ./{dataset.source} for the "
+            "folder, or rename it"
+        )
 
 
 def _name_problems(experiment: Experiment, datasets: dict[str, Dataset]) -> Iterator[str]:
@@ -69,7 +72,8 @@ def _name_problems(experiment: Experiment, datasets: dict[str, Dataset]) -> Iter
                     yield f"{key}: has no value for {model}; add `{model}: ...`, or give one value for all models"
     for name in experiment.dataset:
         if name not in datasets:
-            yield f"dataset: {unknown('dataset', name, datasets)}"
+            hint = f"; a path needs an entry such as `datasets: {{mine: {{source: {name}}}}}`" * ("/" in name)
+            yield f"dataset: {unknown('dataset', name, datasets)}{hint}"
         elif experiment.measure == "convergence" and datasets[name].source == SYNTHETIC:
             yield "dataset: synthetic data has nothing to learn; for convergence name a real one, such as mnist-5k"
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from scalestudy.cell import Cell
-from scalestudy.data.catalogue import Dataset
+from scalestudy.data.dataset import Dataset
 
 
 class Role(StrEnum):

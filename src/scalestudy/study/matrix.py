@@ -4,14 +4,11 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from scalestudy.cell import SYNTHETIC
-from scalestudy.data.catalogue import Dataset
+from scalestudy.data.dataset import Dataset
 from scalestudy.errors import StudyError
-from scalestudy.study import schema, searches
-from scalestudy.study.checks import datasets_of
+from scalestudy.study import searches
 from scalestudy.study.entry import Entry
 from scalestudy.study.resolve import cell_of
 from scalestudy.study.schema import EVERY_MODEL, Experiment, Study
@@ -89,20 +86,19 @@ def _size(experiment: Experiment) -> int:
     return total
 
 
-def expand(study: Study) -> list[Entry]:
-    """Where an experiment is tuned: its trials, and repeats that wait for them."""
-    datasets = datasets_of(study)
+def expand(study: Study, datasets: dict[str, Dataset]) -> list[Entry]:
+    """A tuned experiment gives its trials, and repeats that wait for them. `datasets` has all but synthetic ones."""
     return [entry for name in study.experiments for entry in _entries(study, name, datasets)]
 
 
-def _entries(study: Study, name: str, datasets: dict[str, schema.Dataset]) -> Iterator[Entry]:
+def _entries(study: Study, name: str, datasets: dict[str, Dataset]) -> Iterator[Entry]:
     experiment = study.experiments[name]
     for model in experiment.model:
         axes = _series_axes(experiment, model)
         for values in itertools.product(*axes.values()):
             series = {"experiment": name, "hardware": study.hardware.label or "local"}
             series |= dict(zip(axes, values, strict=True))
-            first_at = _first_repeats(study, series, datasets[series["dataset"]])
+            first_at = _first_repeats(study, series, datasets.get(series["dataset"]))
             firsts = list(itertools.starmap(first_at, _points(experiment, series)))
             if experiment.tune:
                 yield from searches.trials(experiment, firsts, first_at)
@@ -111,22 +107,20 @@ def _entries(study: Study, name: str, datasets: dict[str, schema.Dataset]) -> It
                 yield replace(first, repeat=repeat, cell=replace(first.cell, seed=experiment.seed + repeat))
 
 
-def _first_repeats(study: Study, series: dict[str, Any], settings: schema.Dataset) -> Callable[[int, int], Entry]:
+def _first_repeats(study: Study, series: dict[str, Any], dataset: Dataset | None) -> Callable[[int, int], Entry]:
     """Gives the series' entry at a device count and a global batch."""
     experiment = study.experiments[series["experiment"]]
-    dataset = None if settings.source == SYNTHETIC else Dataset(**settings.model_dump(exclude={"classes"}))
     words = {key: series[key] for key in ("model", "sync", "scaling")}
     words |= {key: f"{key}={series[key]}" for key in _varying(experiment) if key not in words}
     name, family = (
         f"{series['experiment']}: {', '.join(word for key, word in words.items() if key not in left_out)}"
         for left_out in ((), _WITHIN_FAMILY)
     )
-    resolved = partial(cell_of, study, dataset=dataset, classes=settings.classes)
 
     def first_at(devices: int, global_batch: int) -> Entry:
         point = series | {"devices": devices, "global_batch": global_batch}
         is_baseline = (devices, global_batch) == _baseline(experiment, series)
-        return Entry(point, name, family, is_baseline, is_baseline, 0, resolved(point), dataset)
+        return Entry(point, name, family, is_baseline, is_baseline, 0, cell_of(study, point, dataset), dataset)
 
     return first_at
 

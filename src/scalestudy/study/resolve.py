@@ -3,7 +3,7 @@
 from typing import Any
 
 from scalestudy.cell import NO_SYNC, PROTOCOL, SYNTHETIC, Cell
-from scalestudy.data.catalogue import SOURCES, Dataset
+from scalestudy.data.dataset import Dataset
 from scalestudy.study import schema
 from scalestudy.study.catalogue import ENGINE_VERSIONS, MODELS
 from scalestudy.study.schema import Experiment, Study
@@ -14,7 +14,7 @@ _LR_EXPONENTS = {"none": 0.0, "sqrt": 0.5, "linear": 1.0}
 _AS_GIVEN = ("engine", "model", "optimizer", "momentum", "weight_decay", "label_smoothing", "precision", "global_batch")
 
 
-def cell_of(study: Study, point: dict[str, Any], dataset: Dataset | None, classes: int | None) -> Cell:
+def cell_of(study: Study, point: dict[str, Any], dataset: Dataset | None) -> Cell:
     """With the experiment's first seed. A setting that has no effect stays neutral, so that it renames no cell."""
     experiment = study.experiments[point["experiment"]]
     engine = point["engine"]
@@ -34,7 +34,7 @@ def cell_of(study: Study, point: dict[str, Any], dataset: Dataset | None, classe
         augmentation=point["augmentation"] if dataset else "none",
         **{key: point[key] for key in _AS_GIVEN},
         **_budget_fields(experiment, point),
-        **_input_fields(point, dataset, classes),
+        **_input_fields(point, dataset, study.datasets.get(point["dataset"])),
         **_layout_fields(study.hardware, experiment, point),
     )
 
@@ -56,14 +56,14 @@ def _budget_fields(experiment: Experiment, point: dict[str, Any]) -> dict[str, A
     return fields | {"validations_per_epoch": experiment.validations_per_epoch}
 
 
-def _input_fields(point: dict[str, Any], dataset: Dataset | None, classes: int | None) -> dict[str, Any]:
+def _input_fields(point: dict[str, Any], dataset: Dataset | None, settings: schema.Dataset | None) -> dict[str, Any]:
     model = MODELS[point["engine"]][point["model"]]
-    source = SOURCES[dataset.source] if dataset else None
+    given = dataset.facts if dataset else settings
     return {
         "dataset_digest": dataset.digest if dataset else SYNTHETIC,
         "image_size": point["image_size"] or model.image_size,
-        "channels": source.channels if source and model.any_channels else model.channels,
-        "classes": len(source.class_names) if source else classes or model.classes,
+        "channels": (given and model.any_channels and given.channels) or model.channels,
+        "classes": (given and given.classes) or model.classes,
     }
 
 

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from scalestudy.data.dataset import DEFAULT_QUALITY
+
 EVERY_MODEL = "*"
 RESERVED_NAMES = ("cells", "data", "logs")  # The other folders under results/.
 
@@ -132,13 +134,21 @@ class Slurm(Section):
 
 
 class Dataset(Section):
-    source: Text
+    source: Text  # A name from the catalogue, or a path.
+    root: Text | None = None  # Where a manifest's paths start. Unset: its own folder.
     folder: Text | None = None  # Holds the source's files, so that nothing is downloaded.
     mirror: Text | None = None  # Another address to download them from.
-    val_fraction: Fraction = 0.1
-    test_fraction: Fraction = 0.2  # Only for a source without a test split.
+    val_fraction: Fraction = 0.1  # Each only for a source without that split.
+    test_fraction: Fraction = 0.2
     split_seed: Seed = 0
+    val_as_test: bool | None = None  # Tests on the source's validation split, and carves another. Unset: for ImageNet.
+    resize: Annotated[Whole, Field(ge=1, le=8192)] | None = None  # The shorter side, when it is packed.
+    quality: Annotated[Whole, Field(ge=1, le=100)] = DEFAULT_QUALITY
+    skip_bad: bool = False
+    stage: Text | None = None  # A folder on each node's own disk, to train from.
+    pack_minutes: Count | None = None  # The time limit of its SLURM job. `plan.requests` has the default.
     classes: Annotated[Whole, Field(ge=2, le=2**24)] | None = None  # Only for synthetic. Unset: the model's own.
+    channels: Annotated[Whole, Field(ge=1, le=3)] | None = None  # The same, for a model that takes any.
 
 
 class Target(Section):

@@ -2,18 +2,35 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from scalestudy.cell import Cell
-from scalestudy.data.batches import synthetic_batch, training_batch
+from scalestudy.data.batches import Batch, synthetic_batch, training_batch
 from scalestudy.data.packed import Split
 from scalestudy.training.interfaces import Passes, Replica
+from scalestudy.training.schedule import Schedule
 
 Feed = Callable[[int], tuple[Passes, float]]  # A step's batch, and the seconds spent waiting for its data.
 
 
-def open_feed(cell: Cell, rank: int, split: Split | None, replica: Replica, beat: Callable[[], None]) -> Feed:
+class Prefetch:
+    """Loads the next step's batch while this one trains; but not during a validation, which is off the clock."""
+
+    def __init__(self, load: Callable[[int], Batch], pauses: set[int]) -> None:
+        self._load, self._pauses = load, pauses
+        self._thread = ThreadPoolExecutor(1)
+        self._next: dict[int, Future[Batch]] = {}
+
+    def __call__(self, step: int) -> Batch:
+        batch = self._next.pop(step).result() if step in self._next else self._load(step)
+        if step + 1 not in self._pauses:
+            self._next[step + 1] = self._thread.submit(self._load, step + 1)
+        return batch
+
+
+def open_feed(schedule: Schedule, rank: int, split: Split | None, replica: Replica, beat: Callable[[], None]) -> Feed:
+    cell = schedule.cell
     devices, share = cell.worker_devices[rank], cell.global_batch // cell.devices
     mine = range(devices.start * share, devices.stop * share)
     if split is None:
@@ -23,9 +40,16 @@ def open_feed(cell: Cell, rank: int, split: Split | None, replica: Replica, beat
     def positions(step: int) -> range:
         return range(step * cell.global_batch + mine.start, step * cell.global_batch + mine.stop)
 
+    def load(step: int) -> Batch:
+        return training_batch(split, positions(step), cell)
+
+    # Decoded images take less time to gather than another thread takes from a CPU device. The batch after the last is
+    # loaded too, so that a throughput cell's last step has the same company as the others.
+    next_batch = load if split.pixels is not None and cell.device == "cpu" else Prefetch(load, schedule.validations)
+
     def at_once(step: int) -> tuple[Passes, float]:
         start = time.perf_counter()
-        batch = training_batch(split, positions(step), cell)
+        batch = next_batch(step)
         seconds = time.perf_counter() - start  # Placing is left out: it waits for the last step's backward pass.
         placed = replica.place(batch)
         return [lambda: placed], seconds

@@ -12,6 +12,7 @@ import numpy as np
 
 from scalestudy.cell import SYNTHETIC, Cell
 from scalestudy.data.packed import Split
+from scalestudy.data.staging import stage
 from scalestudy.errors import StudyError
 from scalestudy.files import replacing
 from scalestudy.store.attempts import Attempt, in_brief
@@ -35,6 +36,7 @@ class Task:
 
     attempt: Attempt
     data: Path | None
+    stage: str | None
     numbers: list[int]  # Which of its node's devices it drives.
     checkpoint_seconds: float
     started: float  # On the monotonic clock.
@@ -43,15 +45,17 @@ class Task:
 def train(cell: Cell, engine: Engine, task: Task) -> bool:
     """Write the attempt's trace, and a convergence cell's weights. Return False if it stopped at a checkpoint."""
     world, attempt = engine.world, task.attempt
-    split = None if cell.dataset_digest == SYNTHETIC else _open_split(cell, task.data, "train")
+    heartbeat = Heartbeat()
+    heartbeat.start_posting(attempt.live, world.rank)
+    copies = stage(task.data, task.stage, heartbeat.beat) if task.data and task.stage else None
+    split = None if cell.dataset_digest == SYNTHETIC else _open_split(cell, task.data, "train", copies)
     schedule = Schedule(cell, len(split) if split else 0)
-    validation = _open_split(cell, task.data, "val") if schedule.validations else None
+    heartbeat.expect(schedule.steps)
+    validation = _open_split(cell, task.data, "val", copies) if schedule.validations else None
     replica = engine.open_replica(cell.device, task.numbers)
     sync, progress, log, earlier = _restore(engine, replica, schedule, attempt)
     first_step = progress.steps
-    heartbeat = Heartbeat(schedule.steps)
-    feed = open_feed(cell, world.rank, split, replica, heartbeat.beat)
-    heartbeat.start_posting(attempt.live, world.rank)
+    feed = open_feed(schedule, world.rank, split, replica, heartbeat.beat)
     replica.drain()
     world.gather(None)
     startup_seconds = time.monotonic() - task.started
@@ -115,10 +119,10 @@ def evaluate(cell: Cell, engine: Engine, data: Path | None, attempt: Attempt) ->
     attempt.record("evaluation", values | {"evaluation_seconds": time.monotonic() - start})
 
 
-def _open_split(cell: Cell, data: Path | None, name: str) -> Split:
+def _open_split(cell: Cell, data: Path | None, name: str, copies: dict[str, Path] | None = None) -> Split:
     if data is None:
         raise StudyError("the cell trains on real data; give the folder of its packed dataset with --data")
-    return Split(data, name, cell.dataset_digest)
+    return Split(data, name, cell.dataset_digest, copies)
 
 
 def _describe_worker(engine: Engine, replica: Replica, numbers: list[int]) -> dict[str, Any]:

@@ -1,0 +1,154 @@
+"""The rows of a manifest: a .lst file, or a table as people and spreadsheets save it."""
+
+import codecs
+import csv
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from scalestudy.data.formats import has_image_suffix
+from scalestudy.data.sources.listing import is_number, split_named
+from scalestudy.errors import StudyError
+
+# The names of each column, the most telling first, in lower case and without spaces or underscores.
+_HEADERS = {
+    "path": "path filepath imagepath imgpath filename file imagename imagefile image img fname imageid name id",
+    "label": "label class classname labelname category species breed target labels classes classid labelid y",
+    "split": "split set subset partition dataset usage",
+}
+_SAMPLE_LINES = 50
+ONE_LABEL = "training takes one label for each image"
+
+
+class Row(NamedTuple):
+    line: int
+    path: str
+    label: str
+    split: str | None = None
+
+
+class _Columns(NamedTuple):
+    delimiter: str
+    skip_lines: int
+    width: int
+    path: int
+    label: int
+    split: int | None
+
+
+def read_rows(path: Path, exists: Callable[[str], bool]) -> Iterator[Row]:
+    """`exists` tells a file name that starts with a number from a second label."""
+    try:
+        with path.open(encoding=_encoding(path), newline="") as file:
+            yield from _list_rows(path, file, exists) if path.suffix.lower() == ".lst" else _table_rows(path, file)
+    except (csv.Error, UnicodeError) as error:
+        raise StudyError(f"{path} cannot be read as a table ({error}); save it as CSV in UTF-8") from error
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(4)
+        if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return "utf-16"
+        if start == b"PK\x03\x04":
+            raise StudyError(f"{path} is a spreadsheet's own file; save it as CSV")
+        file.seek(0)
+        try:
+            for _ in codecs.iterdecode(file, "utf-8"):
+                pass
+        except UnicodeDecodeError:
+            return "cp1252"
+    return "utf-8-sig"
+
+
+def _list_rows(path: Path, file: TextIO, exists: Callable[[str], bool]) -> Iterator[Row]:
+    """An id, which need not be unique, a label and a path."""
+    for line, text in enumerate(file, start=1):
+        if not (fields := text.strip().split(maxsplit=2)) or text.lstrip().startswith("#"):
+            continue
+        if len(fields) < 3 or not is_number(fields[0]):
+            raise StudyError(
+                f"{path}, line {line}: a .lst row has an id, a label and a path, not {text.strip()[:60]!r}"
+            )
+        first, *rest = fields[2].split(maxsplit=1)
+        if rest and is_number(first) and not exists(fields[2]):
+            raise StudyError(f"{path}, line {line} has several labels; {ONE_LABEL}")
+        yield Row(line, fields[2], fields[1])
+
+
+def _table_rows(path: Path, file: TextIO) -> Iterator[Row]:
+    sample = list(itertools.islice(file, _SAMPLE_LINES))
+    columns = _find_columns(path, sample)
+    lines = itertools.chain(sample[columns.skip_lines :], file)
+    reader = csv.reader(lines, delimiter=columns.delimiter, skipinitialspace=True)
+    for cells in reader:
+        cells, line = _trimmed(cells), reader.line_num + columns.skip_lines
+        if not cells or (cells[0].startswith("#") and not any(map(has_image_suffix, cells))):
+            continue
+        if len(cells) > columns.width:
+            raise StudyError(
+                f"{path}, line {line} has {len(cells)} values for {columns.width} columns; {ONE_LABEL}, and a name "
+                f"with {columns.delimiter!r} in it needs quotation marks"
+            )
+        cells += [""] * (columns.width - len(cells))
+        for name, column in (("path", columns.path), ("label", columns.label)):
+            if not cells[column]:
+                raise StudyError(f"{path}, line {line} has no {name}; fill it in, or remove the row")
+        split = None if columns.split is None else split_named(cells[columns.split])
+        if columns.split is not None and split is None:
+            raise StudyError(f'{path}, line {line}: the split "{cells[columns.split]}" is not train, val or test')
+        yield Row(line, cells[columns.path], cells[columns.label], split)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _find_columns(path: Path, sample: list[str]) -> _Columns:
+    """From the first line that is a header, or that names an image. Lines above it are a title."""
+    for number, text in enumerate(sample):
+        for delimiter in "\t,;|":
+            cells = _trimmed(next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), []))
+            if len(cells) < 2:
+                continue
+            if any(map(has_image_suffix, cells)):
+                return _without_header(f"{path}, line {number + 1}", cells, delimiter, number)
+            below = [_trimmed(row) for row in csv.reader(sample[number + 1 :], delimiter=delimiter)]
+            if columns := _from_header(path, cells, below):
+                return _Columns(delimiter, number + 1, len(cells), *columns)
+    raise StudyError(f"{path} has no header that names its columns; start it with a line such as `path,label`")
+
+
+def _from_header(path: Path, cells: list[str], below: list[list[str]]) -> tuple[int, int, int | None] | None:
+    names = [re.sub(r"[\W_]+", "", cell.lower()) for cell in cells]
+    found = {key: [names.index(name) for name in known.split() if name in names] for key, known in _HEADERS.items()}
+
+    def values(column: int) -> list[str]:
+        return [row[column] for row in below if len(row) > column and row[column]]
+
+    with_images = [column for column in range(len(cells)) if any(map(has_image_suffix, values(column)))]
+    paths = [column for column in found["path"] if column in with_images] or with_images or found["path"]
+    if len([name for name in names if re.fullmatch(r"(label|class)\d+", name)]) > 1 or (
+        found["label"] and names.count(names[found["label"][0]]) > 1
+    ):
+        raise StudyError(f"{path} has several columns of labels; {ONE_LABEL}")
+    if not (paths and found["label"]) or paths[0] == found["label"][0]:
+        return None
+    splits = (column for column in found["split"] if names[column] == "split" or any(map(split_named, values(column))))
+    return paths[0], found["label"][0], next(splits, None)
+
+
+def _without_header(where: str, cells: list[str], delimiter: str, skip_lines: int) -> _Columns:
+    path = next(column for column, cell in enumerate(cells) if has_image_suffix(cell))
+    others = [column for column, cell in enumerate(cells) if column != path and cell]
+    split = others.pop() if len(others) == 2 and split_named(cells[others[1]]) else None
+    if len(others) != 1 or skip_lines:
+        raise StudyError(
+            f"{where}: its label's column is unclear, and {ONE_LABEL}; put a header such as `path,label` above it"
+        )
+    return _Columns(delimiter, skip_lines, len(cells), path, others[0], split)
