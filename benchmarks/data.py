@@ -109,10 +109,9 @@ def packing(case, rounds):
     met = judged(f"{title}, against im2rec.py", *speeds.values(), target)
     if side:
         ours, theirs = (psnr(path, manifest.parent) for path in (Path("out/train.rec"), manifest.with_suffix(".rec")))
-        print(
-            f"  PSNR {ours:.2f} against {theirs:.2f} dB{'' if (met_too := ours > theirs - 0.05) else ', which is WORSE'}"
-        )
-        met &= met_too
+        as_good = ours > theirs - 0.05
+        print(f"  PSNR {ours:.2f} against {theirs:.2f} dB{'' if as_good else ', which is WORSE'}")
+        met &= as_good
     return met
 
 

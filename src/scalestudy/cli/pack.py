@@ -1,6 +1,7 @@
 """`scalestudy pack`: any source to RecordIO."""
 
 import argparse
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,9 @@ def pack(arguments: argparse.Namespace) -> None:
                 (out / name).unlink(missing_ok=True)
     finally:
         (out / ".lock").unlink(missing_ok=True)
-    print("\n".join(summary_lines(summary)))
-    print(f"Wrote {', '.join(f'{split}.rec' for split in selections)} and {CLASSES} to {out}")
+    wrote = f"Wrote {', '.join(f'{split}.rec' for split in selections)} and {CLASSES} to {out}"
+    encoding = sys.stdout.encoding  # The work is done; a name that this locale lacks is no failure.
+    print("\n".join([*summary_lines(summary), wrote]).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _check_out(out: Path, inputs: list[Path]) -> None:

@@ -101,3 +101,8 @@ def _beta_quantiles() -> Floats:
     """The larger of the two shares is a sample's own, so that none drops out of its epoch."""
     shares = np.random.RandomState(0).beta(MIXUP_ALPHA, MIXUP_ALPHA, 4096)
     return np.asarray(np.sort(np.maximum(shares, 1 - shares)), dtype=np.float32)
+
+
+def level(setting: str | float) -> float:
+    """Orders the values of any tuned setting, a strength among them."""
+    return list(STRENGTHS).index(setting) if isinstance(setting, str) else float(setting)

@@ -27,7 +27,9 @@ def looks_like_image(path: str) -> bool:
             start = file.read(12)
     except OSError:
         return False
-    return start.startswith(_STARTS) or start[8:] == b"WEBP"
+    return (
+        start.startswith(_STARTS) or start[8:] in (b"WEBP", b"avif") or (start[:2] == b"BM" and start[6:10] == bytes(4))
+    )
 
 
 def check_size(pixels: int, name: str) -> None:

@@ -134,6 +134,8 @@ def _as_seen(source: bytes | Pixels) -> tuple[Pixels, str | None, bool]:
         whole = source.endswith(b"IEND\xaeB`\x82")
         return _flattened(ImageOps.exif_transpose(image) if turned else image), image.format, plain and whole
     except UnidentifiedImageError as error:
+        if source[4:11] in (b"ftyphei", b"ftypmif"):
+            raise BadImage("it is HEIC, which must first be converted to JPEG") from error
         page = source.lstrip()[:1] == b"<"
         raise BadImage("it is a web page, not an image" if page else "it is no image of a known format") from error
     except StudyError:
@@ -146,7 +148,7 @@ def _flattened(image: Image.Image) -> Pixels:
     """Eight bits of grey or RGB, on white."""
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255.
         values = np.asarray(image, dtype=np.float32)
-        top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        top = 65535 if "16" in image.mode or values.max() > 255 else 1 if values.max() <= 1 else 255
         image = Image.fromarray(np.rint(np.clip(np.nan_to_num(values) * (255 / top), 0, 255)).astype(np.uint8))
     grey = image.mode in ("1", "L", "LA", "La")
     if image.has_transparency_data:

@@ -130,6 +130,8 @@ class Packer:
 
 def _oddities(listing: Listing, counts: Mapping[str, Counter[int]], used: list[int]) -> Iterator[str]:
     names = [listing.classes[label] for label in used]
+    if len(used) == 1:
+        yield f"there is only one class, {names[0]}; if it holds the classes, give that folder"
     if unused := len(listing.classes) - len(used):
         yield f"{unused:,} of the {len(listing.classes):,} class numbers have no image; numbers are kept as they are"
     if untrained := [listing.classes[label] for label in used if "train" in counts and not counts["train"][label]]:

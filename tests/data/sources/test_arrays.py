@@ -79,3 +79,16 @@ def outside():
 )
 def test_arrays_that_make_no_dataset_are_refused(having, files, message):
     assert message in having(files).refusal(next(iter(files)))
+
+
+def test_a_folder_may_have_a_file_for_each_split_and_all_share_one_scale(having):
+    deep, dark = GREY.astype(np.uint16) * 257, np.full_like(GREY, 255, np.uint16)
+    pack = having({"train.npz": npz(x=deep, y=[1, 0], classes=2), "test.npz": npz(testImages=dark, ytest=[1, 0])})
+    assert (pack(), pack.skipped) == (PACKED | {"test": [(1, "0"), (1, "1")]}, ["classes"])
+
+
+def test_hdf5_data_that_lies_in_another_file_is_refused(having):
+    pack = having({"a.h5": b""})
+    with h5py.File(pack.folder / "a.h5", "w") as file:
+        file.update({"x": GREY, "y": [1, 0], "x_test": h5py.ExternalLink("other.h5", "x")})
+    assert "x_test points to data outside the file" in pack.refusal("a.h5")

@@ -83,3 +83,23 @@ def test_two_folders_for_one_split_are_refused(having):
     assert (
         "would both be the val split" in having({f"{one}/cat/a.png": 1 for one in ("train", "val", "valid")}).refusal()
     )
+
+
+def test_splits_that_wrap_themselves_or_have_company_never_become_classes(having):
+    files = {f"seg_{split}/seg_{split}/{name}": level for split in ("train", "test") for name, level in PETS.items()}
+    pack = having(files | {"seg_pred/seg_pred/a.png": 9})
+    assert (pack(), pack.skipped) == (PACKED | {"test": PACKED["train"]}, ["seg_pred"])
+
+
+def test_a_table_that_disagrees_with_the_folders_is_not_passed_over(having):
+    assert having(PETS | {"all.lst": "0 0 cat/a.png\n1 1 dog/a.png\n"})() == PACKED
+    pack = having({"labels.csv": "id,label\na,benign\nb,malign\n"})
+    pack.out = pack.out.with_name("other")
+    assert "labels.csv has other labels than the folders" in pack.refusal()
+
+
+def test_a_sample_submission_is_no_label_file_and_an_unlabelled_image_is_listed(having):
+    files = {f"train/{name}": level for name, level in PETS.items()} | {"test/1.png": 3, "test/2.png": 4}
+    assert "labels are unknown" in having(files | {"test/sample_submission.csv": "id,label\n1,cat\n2,cat\n"}).refusal()
+    pack = having({"test/labels.csv": "id,label\n1,dog\n"})
+    assert (pack()["test"], pack.skipped) == ([(3, "dog")], ["test/2.png"])

@@ -33,6 +33,9 @@ NUMBERED = {"train": [(1, "1"), (2, "0")]}
             NUMBERED,
         ),
         ("a.tsv", "file\tlabel\r\npics/a b.png\tfox\r\npics/2 c.png\t cat \r\n".encode("utf-16"), NAMED),
+        ("a.txt", "pics/a b.png 1\npics/2 c.png 0\n", NUMBERED),
+        ("a.csv", "scan,diagnosis\npics/a b.png,1\npics/2 c.png,0\n", NUMBERED),
+        ("a.csv", "name,label,is_valid\npics/a b.png,fox,True\n", {"val": [(1, "fox")]}),
         ("pics.csv", "id,breed\na b,fox\n2 c,cat\n", NAMED),
         ("a.csv", "path,label\rpics/a b.png,thé\r".encode("cp1252"), {"train": [(1, "thé")]}),
         (
@@ -49,6 +52,7 @@ def test_every_row_is_packed_once_with_its_own_label(having, name, content, expe
 def test_a_folder_may_have_a_manifest_for_each_split(having):
     pack = having(IMAGES | {"train.csv": "pics/a b.png,fox\npics/2 c.png,cat\n", "val.csv": "pics/a b.png,fox\n"})
     assert (pack(), pack.classes) == (NAMED | {"val": [(1, "fox")]}, ["cat", "fox"])
+    assert "in two splits, which flatters the scores: see train.csv, line 1 and val.csv, line 1" in pack.said
 
 
 def test_numbers_are_kept_and_paths_may_start_at_a_root(having):
@@ -71,7 +75,11 @@ def test_numbers_are_kept_and_paths_may_start_at_a_root(having):
         ("a.csv", "path,label\npics/a b.png,cat|dog\npics/2 c.png,cat\n", "several labels"),
         ("a.csv", "path,label1,label2\npics/a b.png,1,2\n", "several columns of labels"),
         ("a.csv", "pics/a b.png,1,2\n", "one label for each image"),
-        ("a.csv", "path,label\npics/a b.png,cat\npics/a b.png,dog\n", "lines 2 and 3 give one image different labels"),
+        ("a.csv", "path,label\npics/a b.png,cat\npics/a b.png,dog\n", "line 3 give one image different labels"),
+        ("a.csv", 'path,label,note\npics/a b.png,cat,"odd\npics/2 c.png,dog,\n', "line 2: check its quotation marks"),
+        ("a.csv", "path,label\na.png,rust\nb.png,scab\npics/a b.png,rust scab\n", "line 4 has several labels"),
+        ("a.csv", "label,id\n#N/A,pics/a b\n", "which is no class"),
+        ("a.csv", "path,category,species\npics/a b.png,pet,cat\n", "could each be the label"),
         ("a.csv", "path,label\npics/a b.png,\n", "line 2 has no label"),
         ("a.csv", "path,label,split\npics/a b.png,cat,extra\n", '"extra" is not train, val or test'),
         ("a.csv", "path,label\npics/a b.png,cat\npics/gone.png,cat\n", "gone.png: it is missing"),

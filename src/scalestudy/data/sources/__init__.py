@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from scalestudy.data.sources import arrays, cifar, folders, imagenet, manifests, records
+from scalestudy.data.sources import cifar, containers, folders, idx, imagenet, layout, manifests, records
 from scalestudy.data.sources.listing import SPLITS, Listing, split_named
 from scalestudy.errors import StudyError
 
-_ONE_FILE = {".npz": arrays.open_npz, ".h5": arrays.open_hdf5, ".hdf5": arrays.open_hdf5, ".hdf": arrays.open_hdf5}
+_ARRAYS = (".npz", ".h5", ".hdf5", ".hdf")
 
 
 class Found(NamedTuple):
@@ -27,22 +27,22 @@ def recognise(path: Path, root: Path | None = None) -> Found:
 
 
 def _contents(folder: Path) -> list[Path]:
-    return [Path(entry.path) for entry in folders.entries(folder)]
+    return [Path(entry.path) for entry in layout.entries(folder)]
 
 
 def _in_file(path: Path, root: Path | None) -> Found:
     suffix = path.suffix.lower()
-    if suffix in _ONE_FILE:
-        return Found(partial(_ONE_FILE[suffix], path), [path])
+    if suffix in _ARRAYS:
+        return Found(partial(containers.open_files, {"train": path}), [path])
     if suffix == ".rec":
         return _records({"train": path})
-    if pairs := arrays.idx_pairs([path]):
+    if pairs := idx.idx_pairs([path]):
         return _idx({"train": next(iter(pairs.values()))})
     if imagenet.imagenet_files([path]):
         return _imagenet(imagenet.imagenet_files(_contents(path.parent)))
     if path.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
         return Found(partial(cifar.open_cifar, path), [path])
-    if manifests.is_manifest(path) or suffix == ".txt":
+    if manifests.is_manifest(path) or suffix in (".txt", ".csv"):
         return Found(partial(manifests.open_manifests, {"train": path}, root))
     mend = {".zip": "unpack it, and give its folder", ".xlsx": "save it as CSV", ".idx": "give the .rec"}.get(suffix)
     raise StudyError(
@@ -57,25 +57,37 @@ def _in_folder(folder: Path, root: Path | None) -> Found:
         return _imagenet(archives)
     if batches := cifar.cifar_files(paths):
         return Found(partial(cifar.open_cifar, folder, batches), batches)
-    if pairs := arrays.idx_pairs(paths):
+    if pairs := idx.idx_pairs(paths):
         return _idx(pairs)
-    inner = folders.subfolders(folder)
-    if not folders.has_class_folders(folder):
+    inner = layout.subfolders(folder)
+    if not layout.has_class_folders(folder):
         if found := _by_split(path for path in paths if path.suffix.lower() == ".rec"):
             return _records(found)
-        if found := _by_split(filter(manifests.is_manifest, paths)):
-            return Found(partial(manifests.open_manifests, found, root))
-        whole = [path for path in paths if path.name.lower().endswith((*_ONE_FILE, ".tar.gz"))]
-        if len(inner) == 1 and (cifar.cifar_files(below := _contents(inner[0])) or arrays.idx_pairs(below)):
+        splits = layout.split_folders(folder).values()
+        labelled_inside = any(manifests.is_manifest(path) for one in splits for path in _contents(one))
+        if not labelled_inside and (found := _by_split(filter(manifests.is_manifest, paths))):
+            return Found(partial(_manifests_in, found, root, inner))
+        if len(inner) == 1 and (cifar.cifar_files(below := _contents(inner[0])) or idx.idx_pairs(below)):
             return _in_folder(inner[0], root)
-        if len(whole) == 1 and not inner:
-            return _in_file(whole[0], root)
+        if not inner and (found := _by_split(path for path in paths if path.suffix.lower() in _ARRAYS)):
+            return Found(partial(containers.open_files, found), list(found.values()))
+        if not inner and len(tars := [path for path in paths if path.name.endswith(".tar.gz")]) == 1:
+            return _in_file(tars[0], root)
     return Found(partial(folders.open_folders, folder))
+
+
+def _manifests_in(found: dict[str, Path], root: Path | None, folders: list[Path]) -> Listing:
+    listing = manifests.open_manifests(found, root)
+    used = {path.rpartition("/")[0] for files in listing.files for path in files}
+    for folder in folders:
+        if not any(Path(one).is_relative_to(folder) for one in used):
+            listing.skip(folder, "a folder that no row names")
+    return listing
 
 
 def _by_split(paths: Iterable[Path]) -> dict[str, Path]:
     """A file alone is the training split. Several must be named for theirs."""
-    files = [path for path in paths if not path.stem.lower().startswith("sample_submission")]
+    files = list(paths)
     found = {split_named(path.stem): path for path in files}
     if len(files) == 1:
         return {split_named(files[0].stem) or "train": files[0]}
@@ -93,7 +105,7 @@ def _records(files: dict[str, Path]) -> Found:
 
 
 def _idx(pairs: dict[str, tuple[Path, Path]]) -> Found:
-    return Found(partial(arrays.open_idx, pairs), [path for pair in pairs.values() for path in pair])
+    return Found(partial(idx.open_idx, pairs), [path for pair in pairs.values() for path in pair])
 
 
 def _imagenet(files: dict[str, Path]) -> Found:

@@ -1,16 +1,11 @@
-"""Images that are stored as one array: IDX, NPZ and HDF5."""
+"""Images that are stored as one array, in whatever file."""
 
-import gzip
 import math
 import os
-import re
 import shutil
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -26,16 +21,10 @@ from scalestudy.data.sources.listing import (
     class_number,
     clean_name,
     numbered,
-    split_named,
 )
-from scalestudy.data.sources.members import check_member
 from scalestudy.errors import StudyError
 
 BLOCK_BYTES = 8 << 20
-_ROLES = {"images": "x images image imgs img data features pixels", "labels": "y labels label targets target"}
-_CLASS_NAMES = ("classes", "class_names", "label_names", "list_classes")
-_IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_IDX_NAME = re.compile(r"images[-._]idx[34][-_]ubyte(\.gz)?$")
 
 
 @dataclass(frozen=True)
@@ -54,7 +43,7 @@ class OnDisk:
         return np.array(np.memmap(self.file, self.dtype, "r", self.offset, self.shape, self.order)[rows])
 
 
-def _unpacked(stream: Any) -> IO[bytes]:
+def unpacked(stream: Any) -> IO[bytes]:
     file = tempfile.TemporaryFile()  # noqa: SIM115
     shutil.copyfileobj(stream, file)
     file.flush()
@@ -67,17 +56,22 @@ def _blocks(array: Any) -> Iterator[NDArray[Any]]:
     return (array[start : start + rows] for start in range(0, array.shape[0], rows))
 
 
-def _to_bytes(array: Any, where: str) -> Callable[[NDArray[Any]], NDArray[Any]]:
-    if array.dtype == np.uint8:
-        return lambda block: block
-    if array.dtype.kind not in "biuf":
-        raise StudyError(f"{where} holds {array.dtype}, not pixels")
-    ranges = np.array([(block.min(), block.max()) for block in _blocks(array)], dtype=float)
-    low, high = ranges.min(), ranges.max()
-    if not (low >= 0 and high <= (65535 if array.dtype == np.uint16 else 255)):
-        raise StudyError(f"{where} has values from {low:g} to {high:g}; pixels run from 0 to 1, or from 0 to 255")
-    scale = 255 if high <= 1 else 1 if high <= 255 else 1 / 257
-    return lambda block: np.rint(block * np.float32(scale)).astype(np.uint8)
+def _scale(arrays: Sequence[Any], where: object) -> float:
+    """What brings the pixels to 0 to 255. One for all splits, or a dark split would be brightened."""
+    if odd := [array.dtype for array in arrays if array.dtype.kind not in "biuf"]:
+        raise StudyError(f"{where}: the images are of the type {odd[0]}, not pixels")
+    if all(array.dtype == np.uint8 for array in arrays):
+        return 1
+    ranges = np.array([(block.min(), block.max()) for array in arrays for block in _blocks(array)], dtype=float)
+    low, high, kinds = ranges.min(), ranges.max(), {array.dtype for array in arrays}
+    if low >= -0.05 and high <= 1.05:  # Resampling overshoots a little.
+        return 255
+    is_unclear = high < 16 and any(kind.kind == "f" for kind in kinds)
+    if is_unclear or not (low >= 0 and high <= (65535 if np.dtype(np.uint16) in kinds else 255)):
+        raise StudyError(f"{where}: the images' values run from {low:g} to {high:g}; pixels run from 0 to 1, or to 255")
+    if len({kind.kind == "f" for kind in kinds}) > 1:
+        raise StudyError(f"{where}: one split's images are whole numbers and another's are not; store all alike")
+    return 1 if high <= 255 else 1 / 257
 
 
 def _to_rows(shape: tuple[int, ...], where: str) -> Callable[[NDArray[Any]], NDArray[Any]]:
@@ -93,15 +87,13 @@ def _to_rows(shape: tuple[int, ...], where: str) -> Callable[[NDArray[Any]], NDA
     raise StudyError(f"{where} has the shape {shape}; images need N x H x W, with 1 or 3 channels first or last")
 
 
-def _spooled(array: Any, where: str) -> tuple[Callable[[int], Pixels], int]:
+def _spooled(array: Any, scale: float, where: str) -> tuple[Callable[[int], Pixels], int]:
     """A way to read any image, which a compressed array does not give; and the number of channels."""
-    arranged = _to_rows(array.shape, where)
-    if 0 in array.shape:
-        raise StudyError(f"{where} is empty")
-    check_size(math.prod(sorted(array.shape[1:])[-2:]), where)
-    scaled, file = _to_bytes(array, where), tempfile.TemporaryFile()  # noqa: SIM115
+    arranged, file = _to_rows(array.shape, where), tempfile.TemporaryFile()  # noqa: SIM115
     for block in _blocks(array):
-        file.write((pixels := np.ascontiguousarray(arranged(scaled(block)))).data)
+        if block.dtype != np.uint8 or scale != 1:
+            block = np.rint(np.clip(block * np.float32(scale), 0, 255)).astype(np.uint8)
+        file.write((pixels := np.ascontiguousarray(arranged(block))).data)
     file.flush()
     shape, size = pixels.shape[1:], pixels[0].size
 
@@ -122,13 +114,13 @@ def _labels(array: Any, count: int, where: str) -> NDArray[Any]:
     if len(values) != count:
         raise StudyError(f"{where} has {len(values):,} labels for {count:,} images")
     if values.dtype.kind not in "biuf":
-        return np.array(_texts(values))
+        return np.array(texts(values))
     for value in np.unique(values):
         class_number(value + 0, where)
     return values.astype(np.int64)
 
 
-def _texts(values: Any) -> list[str]:
+def texts(values: Any) -> list[str]:
     return [clean_name(os.fsdecode(one) if isinstance(one, bytes) else str(one)) for one in values]
 
 
@@ -137,7 +129,14 @@ def from_arrays(
 ) -> Listing:
     """`arrays` has each split's images and labels."""
     splits = [split for split in SPLITS if split in arrays]
-    spools = {split: _spooled(arrays[split][0], f"{where}: the array of {split} images") for split in splits}
+    images = {split: (arrays[split][0], f"{where}: the array of {split} images") for split in splits}
+    for array, name in images.values():
+        _to_rows(array.shape, name)
+        if 0 in array.shape:
+            raise StudyError(f"{name} is empty")
+        check_size(math.prod(sorted(array.shape[1:])[-2:]), name)
+    scale = _scale([array for array, _ in images.values()], where)
+    spools = {split: _spooled(array, scale, name) for split, (array, name) in images.items()}
     labels = {
         split: _labels(arrays[split][1], arrays[split][0].shape[0], f"{where}: the array of {split} labels")
         for split in splits
@@ -153,100 +152,3 @@ def from_arrays(
     for split in splits:
         listing.parts[split] = Part(labels[split], spools[split][0], f"{split} image {{}}".format)
     return listing
-
-
-def _paired(kind: str, path: Path, arrays: Mapping[str, Any]) -> Listing:
-    """By names such as x_train, train/labels or images."""
-    found: dict[str, dict[str, str]] = {}
-    for key in arrays:
-        words = set(re.split(r"[\W_]+", key.lower()))
-        roles = [role for role, known in _ROLES.items() if words & set(known.split())]
-        if roles and key.lower() not in _CLASS_NAMES:
-            own = found.setdefault(split_named(key) or "train", {})
-            if own.setdefault(roles[-1], key) != key:
-                raise StudyError(f"{path}: both {own[roles[-1]]} and {key} look like the {roles[-1]}; keep one")
-    if not found or any(len(own) < 2 for own in found.values()):
-        raise StudyError(
-            f"{path} needs an array of images and one of labels for each split, named as in images and labels, or "
-            f"x_train, y_train, x_test and y_test; it has {', '.join(list(arrays)[:12]) or 'none'}"
-        )
-    names = next((_texts(arrays[key][:]) for key in _CLASS_NAMES if key in arrays), None)
-    pairs = {split: (arrays[own["images"]], arrays[own["labels"]]) for split, own in found.items()}
-    return from_arrays(kind, path, pairs, names)
-
-
-def open_npz(path: Path) -> Listing:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
-                check_member(path, name)
-            names = [name for name in archive.namelist() if name.endswith(".npy")]
-            return _paired("NPZ arrays", path, {name[:-4]: _npy(archive.open(name)) for name in names})
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
-        raise StudyError(f"{path} cannot be read as NPZ: {error}") from error
-
-
-def _npy(stream: IO[bytes]) -> OnDisk:
-    file = _unpacked(stream)
-    first = np.lib.format.read_magic(file) == (1, 0)
-    shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(
-        file
-    )
-    if dtype.hasobject:
-        raise ValueError("it holds pickled objects, which could run code; save arrays of numbers or of text")
-    return OnDisk(file, file.tell(), shape, dtype, "F" if fortran else "C")
-
-
-def open_hdf5(path: Path) -> Listing:
-    import h5py
-
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            keys: list[str] = []
-            file.visit(keys.append)
-            return _paired("HDF5 arrays", path, {key: file[key] for key in keys if isinstance(file[key], h5py.Dataset)})
-    except OSError as error:
-        raise StudyError(f"{path} cannot be read as HDF5: {error}") from error
-
-
-def idx_pairs(paths: Sequence[Path]) -> dict[str, tuple[Path, Path]]:
-    """For each split, those of the files that hold IDX images, each with the labels beside it."""
-    pairs: dict[str, tuple[Path, Path]] = {}
-    for path in paths:
-        if (match := _IDX_NAME.search(path.name)) and path.is_file():
-            stem = path.name[: match.start()]
-            labels = sorted(path.parent.glob("*labels?idx1?ubyte*"))
-            if not (labels := [one for one in labels if one.name.startswith(f"{stem}labels") and one.is_file()]):
-                raise StudyError(f"{path} has no labels beside it; add {stem}labels-idx1-ubyte")
-            first, _ = pairs.setdefault(split_named(stem) or "train", (path, labels[0]))
-            if not first.name.startswith(f"{stem}images"):
-                raise StudyError(f"{first} and {path} are of the same split; give each dataset a folder of its own")
-    return pairs
-
-
-def open_idx(pairs: Mapping[str, tuple[Path, Path]], names: Sequence[str] | None = None) -> Listing:
-    arrays = {split: (_idx(images), _idx(labels)) for split, (images, labels) in pairs.items()}
-    return from_arrays("IDX files", next(iter(pairs.values()))[0].parent, arrays, names)
-
-
-def gunzipped(file: IO[bytes]) -> Any:
-    """By content, since browsers unpack a download and keep its name."""
-    compressed = file.read(2) == b"\x1f\x8b"
-    file.seek(0)
-    return gzip.GzipFile(fileobj=file) if compressed else file
-
-
-def _idx(path: Path) -> OnDisk:
-    try:
-        with path.open("rb") as stream:
-            file = _unpacked(gunzipped(stream))
-    except (OSError, EOFError, zlib.error) as error:
-        raise StudyError(f"{path} cannot be read ({error}); replace it with a whole copy") from error
-    start = file.read(4)
-    if len(start) < 4 or start[:2] != b"\0\0" or start[2] not in _IDX_TYPES:
-        raise StudyError(f"{path} is not an IDX file")
-    shape, dtype = tuple(int.from_bytes(file.read(4)) for _ in range(start[3])), np.dtype(_IDX_TYPES[start[2]])
-    due = 4 + 4 * len(shape) + math.prod(shape) * dtype.itemsize
-    if (size := os.fstat(file.fileno()).st_size) != due:
-        raise StudyError(f"{path} holds {size:,} bytes, and its header says {due:,}; replace it with a whole copy")
-    return OnDisk(file, 4 + 4 * len(shape), shape, dtype)

@@ -102,6 +102,9 @@ def open_cifar(source: Path, files: Sequence[Path] = ()) -> Listing:
         for member, file in members(source)
         if _FILE.fullmatch(name := Path(member.name).name)
     }
+    contents = {
+        name: content for name, content in contents.items() if name.removesuffix(".bin") not in contents.keys() - {name}
+    }
     names = None
     batches: dict[str, list[tuple[NDArray[Any], NDArray[Any]]]] = {}
     numbers = sorted(int(match[1]) for name in contents if (match := re.match(r"data_batch_(\d+)", name)))
@@ -118,4 +121,6 @@ def open_cifar(source: Path, files: Sequence[Path] = ()) -> Listing:
     if not batches:
         raise StudyError(f"{source} is an archive of neither CIFAR nor ImageNet; unpack it, and give its folder")
     arrays: Any = {split: tuple(map(np.concatenate, zip(*found, strict=True))) for split, found in batches.items()}
-    return from_arrays("CIFAR", source, arrays, names)
+    listing = from_arrays("CIFAR", source, arrays, names)
+    listing.warnings += [f"it has {len(numbers)} of CIFAR-10's five training batches"] * (0 < len(numbers) < 5)
+    return listing

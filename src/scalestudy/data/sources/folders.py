@@ -1,63 +1,19 @@
 """Class folders, with or without a folder for each split."""
 
+import itertools
 import os
+import re
 from collections import deque
-from collections.abc import Iterator
 from pathlib import Path
 
 from scalestudy.data import formats
 from scalestudy.data.sources import manifests
-from scalestudy.data.sources.listing import SPLITS, Files, Listing, by_name, clean_name, split_named
+from scalestudy.data.sources.layout import entries, has_images, is_folder, split_folders, subfolders, unwrapped
+from scalestudy.data.sources.listing import Files, Listing, by_name, clean_name, split_named
+from scalestudy.data.sources.rows import read_rows
 from scalestudy.errors import StudyError
 
-_LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin", "lost+found")
-Entry = os.DirEntry[str]
-
-
-def entries(folder: Path | str) -> list[Entry]:
-    """Sorted, and without what file managers and notebooks leave behind."""
-    try:
-        with os.scandir(folder) as found:
-            kept = [one for one in found if not one.name.startswith(".") and one.name.lower() not in _LITTER]
-    except OSError as error:
-        raise StudyError(f"{folder} cannot be read: {error.strerror}") from error
-    return sorted(kept, key=lambda one: os.fsencode(one.name))
-
-
-def _is_folder(entry: Entry) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # A link to itself.
-        return False
-
-
-def subfolders(folder: Path) -> list[Path]:
-    return [Path(one.path) for one in entries(folder) if _is_folder(one)]
-
-
-def _has_images(folder: Path) -> bool:
-    return any(formats.has_image_suffix(one.name) for one in entries(folder))
-
-
-def _split_folders(root: Path) -> dict[str, Path]:
-    """Empty if the folders are classes. Among bus/ and car/, train/ is one."""
-    folders = subfolders(root)
-    named = [(split, folder) for folder in folders if (split := split_named(folder.name))]
-    splits = dict(named)
-    train = splits.get("train")
-    if len(named) < len(folders) and not (train and len(subfolders(train)) > 1 and not _has_images(train)):
-        return {}
-    for split, folder in named:
-        if folder != splits[split]:
-            raise StudyError(f"{folder} and {splits[split]} would both be the {split} split; rename one")
-    return {split: splits[split] for split in SPLITS if split in splits}
-
-
-def has_class_folders(root: Path) -> bool:
-    """Whether its folders give the labels, so that a .rec or a table beside them is not the source."""
-    if splits := _split_folders(root):
-        return len(subfolders(next(iter(splits.values())))) > 1
-    return sum(map(_has_images, subfolders(root))) > 1
+_COMPARED_ROWS = 1000
 
 
 class _Walk:
@@ -85,7 +41,7 @@ class _Walk:
             return self._listing.skip(folder, "a link to a folder that is read already")
         self._folders.add(real)
         for entry in entries(folder):
-            if _is_folder(entry):
+            if is_folder(entry):
                 self.add(Path(entry.path), files, code)
             elif not (formats.has_image_suffix(entry.name) or formats.looks_like_image(entry.path)):
                 self._listing.skip(entry.path, "not an image")
@@ -109,43 +65,32 @@ class _Walk:
                     files.add(path, code)
 
 
-def open_folders(root: Path) -> Listing:
-    while len(inner := subfolders(root)) == 1 and not split_named(inner[0].name) and _only_wraps(inner[0]):
-        root = inner[0]
-    listing = Listing("class folders")
-    splits = _split_folders(root) or {"train": root}
+def open_folders(given: Path) -> Listing:
+    listing, root = Listing("class folders"), unwrapped(given)
+    outer = split_folders(root) or {"train": root}
+    splits = {split: unwrapped(folder) for split, folder in outer.items()}
     flat = {split: folder for split, folder in splits.items() if not _has_classes(folder, split)}
     walk, files = _Walk(listing, root), {split: Files() for split in splits}
-    names: list[str] = []
     for folder in splits.values():
         walk.keep_out_of(folder)
-    if root not in splits.values():
-        for entry in entries(root):
-            if Path(entry.path) not in splits.values() and not manifests.is_manifest(Path(entry.path)):
-                listing.skip(entry.path, "beside the folders of the splits")
+    for top in dict.fromkeys([given, root, *outer.values()]):
+        for path in (Path(entry.path) for entry in entries(top) if top not in splits.values()):
+            if not (manifests.is_manifest(path) or any(one.is_relative_to(path) for one in splits.values())):
+                listing.skip(path, "beside the folders that were read")
+    names: list[str] = []
     for split, folder in splits.items():
-        if split in flat:
-            continue
-        for entry in entries(folder):
-            if _is_folder(entry):
+        for entry in entries(folder) if split not in flat else ():
+            if is_folder(entry):
                 names.append(clean_name(entry.name))
                 walk.add(Path(entry.path), files[split], len(names) - 1)
             else:
                 listing.skip(entry.path, "beside the class folders, so it has no class")
     walk.follow_links()
+    if root in splits.values() and not flat:
+        _doubt_classes(root, listing)
     for split, folder in flat.items():
-        manifest, table = _label_file(folder, split), manifests.Table(names)
-        known = set(names)
-        table.read(manifest, [folder, folder / "images"], split, {split: files[split]})
-        listing.files.append([str(manifest)])
-        for name, where in table.first_seen.items():
-            if known and name not in known:
-                raise StudyError(f'{where}: the label "{name}" is the name of no class folder')
+        _read_flat(_label_file(folder, root, split), folder, {split: files[split]}, names, listing)
     return _labelled(root, listing, names, files)
-
-
-def _only_wraps(folder: Path) -> bool:
-    return not folder.is_symlink() and len(subfolders(folder)) > 1 and not _has_images(folder)
 
 
 def _has_classes(folder: Path, split: str) -> bool:
@@ -153,20 +98,59 @@ def _has_classes(folder: Path, split: str) -> bool:
     return bool(inner) and not ([one.name for one in inner] == ["images"] and split != "train")
 
 
-def _label_file(folder: Path, split: str) -> Path:
-    def candidates() -> Iterator[Path]:
-        yield from (Path(one.path) for one in entries(folder) if manifests.is_manifest(Path(one.path)))
-        beside = (Path(one.path) for one in entries(folder.parent))
-        yield from (path for path in beside if manifests.is_manifest(path) and split_named(path.stem) == split)
+def _doubt_classes(root: Path, listing: Listing) -> None:
+    """Folders may be only parts of a download, or kinds of file."""
+    folders = subfolders(root)
+    below = [{one.name for one in subfolders(folder)} for folder in folders if not has_images(folder)]
+    if len(below) == len(folders) > 1 and len(set.intersection(*below)) > 1:
+        listing.warnings.append(
+            f"every class has the same folders in it; if those are the classes, give {folders[0].name}"
+        )
+    names = {clean_name(folder.name).casefold() for folder in folders}
+    for table in filter(manifests.is_manifest, (Path(entry.path) for entry in entries(root))):
+        try:
+            rows = list(itertools.islice(read_rows(table, bool), _COMPARED_ROWS))
+        except StudyError:
+            continue  # It is no table of labels.
+        pairs = {
+            (next(iter(names & {*re.split(r"[/\\]", row.path.casefold())}), ""), row.label.casefold()) for row in rows
+        }
+        by_folder = dict(pairs)
+        if not (len(by_folder) == len(pairs) and "" not in by_folder) and not {label for _, label in pairs} <= names:
+            raise StudyError(
+                f"{table} has other labels than the folders beside it; give that file as the source, or move it away"
+            )
 
-    if found := next(candidates(), None):
-        return found
-    if not _has_images(folder) and not subfolders(folder):
+
+def _label_file(folder: Path, root: Path, split: str) -> Path:
+    inside = [Path(one.path) for one in entries(folder)]
+    found = [path for path in inside if manifests.is_manifest(path) or path.name == "val_annotations.txt"]
+    found = [path for path in found if path.stem == "labels"] or found
+    beside = (Path(one.path) for one in entries(root))
+    found = found or [path for path in beside if manifests.is_manifest(path) and split_named(path.stem) == split]
+    if len(found) == 1:
+        return found[0]
+    if not has_images(folder) and not subfolders(folder):
         raise StudyError(f"{folder} has no images; it needs a folder of them for each class")
+    alone = "; if they have none, give the training folder alone" * (split != "train")
     raise StudyError(
         f"{folder} has images but no class folders, so their labels are unknown; add the label file "
-        f"{folder / 'labels.csv'} with the columns path and label, or sort them into a folder for each class"
+        f"{folder / 'labels.csv'} with the columns path and label, or sort them into a folder for each class{alone}"
     )
+
+
+def _read_flat(manifest: Path, folder: Path, files: dict[str, Files], names: list[str], listing: Listing) -> None:
+    ((split, found),), known, table = files.items(), set(names), manifests.Table(names)
+    table.read(manifest, [folder, folder / "images"], split, files)
+    table.check(listing)
+    listing.files.append([str(manifest)])
+    for name, where in table.first_seen.items():
+        if known and name not in known:
+            raise StudyError(f'{where}: the label "{name}" is the name of no class folder')
+    labelled = {hash(path) for path in found}
+    for entry in (entry for place in (folder, *subfolders(folder)) for entry in entries(place)):
+        if formats.has_image_suffix(entry.name) and hash(entry.path) not in labelled:
+            listing.skip(entry.path, f"{manifest.name} has no label for it in this split")
 
 
 def _labelled(root: Path, listing: Listing, names: list[str], files: dict[str, Files]) -> Listing:

@@ -54,6 +54,8 @@ def open_imagenet(files: dict[str, Path]) -> Listing:
     codes: dict[str, int] = {}
     for split, images in found.items():
         for name, synset, offset, size in _train(files[split]) if split == "train" else _val(files[split], labels):
+            if split == "val" and "train" in found and synset and synset not in codes:
+                raise StudyError(f'the validation label "{synset}" of {name} is no class of {files["train"]}')
             if has_image_suffix(name):
                 images.add(name, codes.setdefault(synset, len(codes)))
                 images.spans.extend((offset, size))
@@ -99,7 +101,7 @@ def _validation_labels(files: dict[str, Path]) -> list[str]:
         )
     try:
         if key == "synsets":
-            return files[key].read_text().split()
+            return files[key].read_text(encoding="utf-8-sig").strip().splitlines()
         return _from_solution(files[key]) if key == "solution" else _from_devkit(files[key])
     except (KeyError, IndexError, ValueError) as error:
         raise StudyError(f"{files[key]} does not hold ImageNet's validation labels ({error!r})") from error

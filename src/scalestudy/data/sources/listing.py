@@ -111,4 +111,6 @@ def numbered(labels: Iterable[Labels], names: Sequence[str] | None, where: objec
     count = 1 + max((int(values.max()) for values in labels if len(values)), default=-1)
     if names is not None and len(names) < count:
         raise StudyError(f"{where} names {len(names)} classes, but there is a label {count - 1}")
+    if names is not None and not all(name.strip() for name in names):
+        raise StudyError(f"{where} has an empty class name, so the names after it may be off by one")
     return names or [str(label) for label in range(count)]

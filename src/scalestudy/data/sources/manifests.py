@@ -24,9 +24,13 @@ from scalestudy.data.sources.listing import (
 from scalestudy.data.sources.rows import ONE_LABEL, read_rows
 from scalestudy.errors import StudyError
 
+_ABSENT = ("nan", "n/a", "#n/a", "null", "#ref!", "#value!", "#name?")
+_MAYBE_ABSENT = ("na", "none", "-", "?")  # Among names, these may be classes.
+
 
 def is_manifest(path: Path) -> bool:
-    return path.suffix.lower() in (".lst", ".csv", ".tsv") and path.is_file()
+    """Kaggle's sample submission looks like one, and gives every image the same label."""
+    return path.suffix.lower() in (".lst", ".csv", ".tsv") and "submission" not in path.stem.lower() and path.is_file()
 
 
 class Finder:
@@ -81,42 +85,67 @@ class Table:
         self.names = names
         self.first_seen: dict[str, str] = {}
         self._codes: dict[str, int] = {}
+        self._manifests: list[Path] = []
+        self._rows = array("q")  # For each: the hash of its file, its code, its split, its manifest and its line.
 
     def read(self, manifest: Path, roots: Sequence[Path], split: str, files: dict[str, Files]) -> None:
-        find = Finder([*roots, manifest.parent, manifest.with_suffix(""), manifest.parent / "images"])
-        only, hashes, codes, lines, found_any = set(files), array("q"), array("q"), array("q"), False
+        """Rows of a split that is not in `files` are passed over."""
+        beside = (manifest.stem, f"{manifest.stem}_images", "images", *["train"] * (split == "train"))
+        find = Finder([*roots, manifest.parent, *(manifest.parent / name for name in beside)])
+        self._manifests.append(manifest)
+        path, found_any = "", False
         for row in read_rows(manifest, lambda text: bool(find(text))):
+            if (own := row.split or split) not in files:
+                continue
             if (name := clean_name(row.label)) not in self._codes:
                 self._codes[name], self.first_seen[name] = len(self.names), f"{manifest}, line {row.line}"
                 self.names.append(name)
-            if (row.split or split) not in only:
-                continue
             found = find(row.path)
             found_any |= bool(found)
             # A file that is missing is listed with the damaged ones.
             path = found or str((roots or [manifest.parent])[0] / row.path.replace("\\", "/").replace("\0", ""))
-            files[row.split or split].add(path, self._codes[name])
-            hashes.append(hash(os.path.normpath(path)))
-            codes.append(self._codes[name])
-            lines.append(row.line)
-        if not lines:
+            files[own].add(path, code := self._codes[name])
+            self._rows.extend((hash(os.path.normpath(path)), code, SPLITS.index(own), len(self._manifests), row.line))
+        if not path:
             raise StudyError(f"{manifest} has no rows")
         if not found_any:
             raise StudyError(f"{manifest}: none of its files is there, such as {path}; give their folder as `root`")
-        order = np.argsort(hashes, kind="stable")
-        same, other = np.diff(np.array(hashes)[order]) == 0, np.diff(np.array(codes)[order]) != 0
-        for place in np.flatnonzero(same & other)[:1]:
-            both = f"lines {lines[order[place]]} and {lines[order[place + 1]]}"
-            raise StudyError(f"{manifest}: {both} give one image different labels; {ONE_LABEL}")
-        self._refuse_lists()
 
-    def _refuse_lists(self) -> None:
+    def check(self, listing: Listing) -> None:
         for name, where in self.first_seen.items():
-            parts = re.split(r"\s*[;|,]\s*|\s+", name.strip("[]"))
-            words = re.split(r"\s*[;|,]\s*", name)
-            numbers = len(parts) > 1 and all(map(is_number, parts)) and not is_number(name)
-            if numbers or (len(words) > 1 and not is_number(name) and any(word in self._codes for word in words)):
-                raise StudyError(f'{where} has several labels, "{name}"; {ONE_LABEL}')
+            if problem := self._problem(name):
+                raise StudyError(f"{where} has {problem}")
+        rows = np.frombuffer(self._rows, np.int64).reshape(-1, 5)
+        order = np.argsort(rows[:, 0], kind="stable")
+        again = np.flatnonzero(np.diff(rows[order, 0]) == 0)
+        other_label, other_split = (again[rows[order[again], one] != rows[order[again + 1], one]] for one in (1, 2))
+
+        def both(place: int) -> str:
+            pair = rows[order[place : place + 2]]
+            return " and ".join(f"{self._manifests[one - 1].name}, line {line}" for *_, one, line in pair)
+
+        if len(other_label):
+            raise StudyError(f"{both(other_label[0])} give one image different labels; {ONE_LABEL}")
+        if len(other_split):
+            listing.warnings.append(
+                f"{len(other_split):,} of the images are in two splits, which flatters the scores: see {both(other_split[0])}"
+            )
+        elif len(again):
+            listing.warnings.append(
+                f"{len(again):,} of the rows repeat an image; its copies may end in different splits"
+            )
+
+    def _problem(self, name: str) -> str:
+        if is_number(name):
+            return ""
+        among_numbers = name.lower() in _MAYBE_ABSENT and any(map(is_number, self._codes))
+        if name.lower() in _ABSENT or among_numbers or not name.isprintable():
+            return f"the label {name!r}, which is no class; fill it in, or remove the row"
+        marked, spaced = re.split(r"\s*[;|,]\s*", name.strip("[]")), name.strip("[]").split()
+        is_list = len(marked) > 1 and (all(map(is_number, marked)) or not self._codes.keys().isdisjoint(marked))
+        if is_list or (len(spaced) > 1 and (all(map(is_number, spaced)) or self._codes.keys() >= set(spaced))):
+            return f'several labels, "{name}"; {ONE_LABEL}'
+        return ""
 
 
 def open_manifests(manifests: dict[str, Path], root: Path | None) -> Listing:
@@ -124,6 +153,7 @@ def open_manifests(manifests: dict[str, Path], root: Path | None) -> Listing:
     listing, table, files = Listing("a manifest"), Table([]), {split: Files() for split in SPLITS}
     for split, manifest in manifests.items():
         table.read(manifest, [root] if root else [], split, files)
+    table.check(listing)
     numbers = [name for name in table.names if is_number(name)]
     if numbers == table.names:
         labels = np.array([class_number(name, table.first_seen[name]) for name in numbers], dtype=np.int64)

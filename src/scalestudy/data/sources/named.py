@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from scalestudy.data.catalogue import SOURCES
-from scalestudy.data.sources import arrays, cifar, imagenet
+from scalestudy.data.sources import arrays, cifar, idx, imagenet
 from scalestudy.data.sources.listing import Listing
 from scalestudy.errors import StudyError
 from scalestudy.files import replacing
@@ -29,7 +29,7 @@ def open_named(name: str, folder: str | None = None, mirror: str | None = None) 
         return imagenet.open_imagenet(imagenet.imagenet_files(paths))
     if name.startswith("cifar"):
         return cifar.open_cifar(paths[0])
-    return arrays.open_idx({"train": (paths[0], paths[1]), "test": (paths[2], paths[3])}, source.class_names or None)
+    return idx.open_idx({"train": (paths[0], paths[1]), "test": (paths[2], paths[3])}, source.class_names or None)
 
 
 def fetch(name: str, folder: str | None, mirror: str | None) -> None:
@@ -97,7 +97,7 @@ def _find(folder: Path, name: str) -> Path | None:
 def _check(path: Path, name: str, checksum: str, origin: str) -> None:
     try:
         with path.open("rb") as file:
-            content = file if ".tar" in name else arrays.gunzipped(file)
+            content = file if ".tar" in name else idx.gunzipped(file)
             found = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
     except (OSError, EOFError, zlib.error) as error:
         raise StudyError(f"{origin} cannot be read ({error}); replace it with a whole copy") from error

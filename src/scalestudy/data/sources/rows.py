@@ -18,6 +18,7 @@ _HEADERS = {
     "label": "label class classname labelname category species breed target labels classes classid labelid y",
     "split": "split set subset partition dataset usage",
 }
+_VAGUE = ("category", "species", "breed", "target")
 _SAMPLE_LINES = 50
 ONE_LABEL = "training takes one label for each image"
 
@@ -36,13 +37,17 @@ class _Columns(NamedTuple):
     path: int
     label: int
     split: int | None
+    flagged: str = ""  # The split that a true value stands for, in a column such as is_valid.
 
 
 def read_rows(path: Path, exists: Callable[[str], bool]) -> Iterator[Row]:
     """`exists` tells a file name that starts with a number from a second label."""
     try:
         with path.open(encoding=_encoding(path), newline="") as file:
-            yield from _list_rows(path, file, exists) if path.suffix.lower() == ".lst" else _table_rows(path, file)
+            if path.suffix.lower() == ".lst":
+                yield from _list_rows(path, file, exists)
+            else:
+                yield from _table_rows(path, map(_as_columns, file) if path.suffix.lower() == ".txt" else file)
     except (csv.Error, UnicodeError) as error:
         raise StudyError(f"{path} cannot be read as a table ({error}); save it as CSV in UTF-8") from error
 
@@ -78,14 +83,18 @@ def _list_rows(path: Path, file: TextIO, exists: Callable[[str], bool]) -> Itera
         yield Row(line, fields[2], fields[1])
 
 
-def _table_rows(path: Path, file: TextIO) -> Iterator[Row]:
+def _as_columns(text: str) -> str:
+    """Caffe's lists have a space before the label. Tiny ImageNet's have a box after it."""
+    text = re.sub(r"^(\S+\tn\d{8})(\t\d+){4}\s*$", r"\1", text)
+    return re.sub(r"^([^\t,;]+\.\w+) +(\S+)\s*$", r"\1\t\2", text)
+
+
+def _table_rows(path: Path, file: Iterator[str]) -> Iterator[Row]:
     sample = list(itertools.islice(file, _SAMPLE_LINES))
     columns = _find_columns(path, sample)
     lines = itertools.chain(sample[columns.skip_lines :], file)
-    reader = csv.reader(lines, delimiter=columns.delimiter, skipinitialspace=True)
-    for cells in reader:
-        cells, line = _trimmed(cells), reader.line_num + columns.skip_lines
-        if not cells or (cells[0].startswith("#") and not any(map(has_image_suffix, cells))):
+    for line, cells in _numbered(path, lines, columns):
+        if not cells or (cells[0].startswith("#") and (len(cells) < 2 or cells[0].startswith("# "))):
             continue
         if len(cells) > columns.width:
             raise StudyError(
@@ -96,10 +105,34 @@ def _table_rows(path: Path, file: TextIO) -> Iterator[Row]:
         for name, column in (("path", columns.path), ("label", columns.label)):
             if not cells[column]:
                 raise StudyError(f"{path}, line {line} has no {name}; fill it in, or remove the row")
-        split = None if columns.split is None else split_named(cells[columns.split])
-        if columns.split is not None and split is None:
+            if "\n" in cells[column] or "\r" in cells[column]:
+                raise StudyError(f"{path}, line {line}: its {name} runs over several lines; close its quotation mark")
+        split = None
+        if columns.split is not None and not (split := _split_of(cells[columns.split], columns.flagged)):
             raise StudyError(f'{path}, line {line}: the split "{cells[columns.split]}" is not train, val or test')
         yield Row(line, cells[columns.path], cells[columns.label], split)
+
+
+def _numbered(path: Path, lines: Iterator[str], columns: _Columns) -> Iterator[tuple[int, list[str]]]:
+    """Strictly, since a quotation mark that is never closed would take in all the rows below it."""
+    reader, line = csv.reader(lines, delimiter=columns.delimiter, skipinitialspace=True, strict=True), 1
+    try:
+        for cells in reader:
+            yield columns.skip_lines + line, _trimmed(cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise StudyError(f"{path}, line {columns.skip_lines + line}: check its quotation marks ({error})") from error
+
+
+def _is_split(text: str) -> bool:
+    return text.isalpha() and bool(split_named(text))
+
+
+def _split_of(text: str, flagged: str) -> str | None:
+    if not flagged:
+        return split_named(text)
+    is_set = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}.get(text.lower())
+    return None if is_set is None else flagged if is_set else "val" if flagged == "train" else "train"
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -121,10 +154,13 @@ def _find_columns(path: Path, sample: list[str]) -> _Columns:
             below = [_trimmed(row) for row in csv.reader(sample[number + 1 :], delimiter=delimiter)]
             if columns := _from_header(path, cells, below):
                 return _Columns(delimiter, number + 1, len(cells), *columns)
-    raise StudyError(f"{path} has no header that names its columns; start it with a line such as `path,label`")
+    raise StudyError(
+        f"{path} has no header that names a column of paths and one of labels; start it with a line such as "
+        "`path,label`, or if it has no labels give the table that has"
+    )
 
 
-def _from_header(path: Path, cells: list[str], below: list[list[str]]) -> tuple[int, int, int | None] | None:
+def _from_header(path: Path, cells: list[str], below: list[list[str]]) -> tuple[int, int, int | None, str] | None:
     names = [re.sub(r"[\W_]+", "", cell.lower()) for cell in cells]
     found = {key: [names.index(name) for name in known.split() if name in names] for key, known in _HEADERS.items()}
 
@@ -137,10 +173,22 @@ def _from_header(path: Path, cells: list[str], below: list[list[str]]) -> tuple[
         found["label"] and names.count(names[found["label"][0]]) > 1
     ):
         raise StudyError(f"{path} has several columns of labels; {ONE_LABEL}")
+    rows = [row for row in below if row]
+    if not found["label"] and len(cells) == 2 and rows and len(rows[0]) == 2 and any(map(has_image_suffix, rows[0])):
+        found["label"] = [1 - paths[0]]
     if not (paths and found["label"]) or paths[0] == found["label"][0]:
         return None
-    splits = (column for column in found["split"] if names[column] == "split" or any(map(split_named, values(column))))
-    return paths[0], found["label"][0], next(splits, None)
+    if (
+        len(vague := [cells[one] for one in found["label"] if names[one] in _VAGUE]) > 1
+        and cells[found["label"][0]] in vague
+    ):
+        raise StudyError(f"{path}: {' and '.join(vague)} could each be the label; rename the right one to `label`")
+    for column, name in enumerate(names):
+        texts, flagged = values(column), split_named(name.removeprefix("is")) if name.startswith("is") else None
+        is_split = name == "split" or (texts and (any if column in found["split"] else all)(map(_is_split, texts)))
+        if (flagged or is_split) and column not in (paths[0], found["label"][0], *with_images):
+            return paths[0], found["label"][0], column, flagged or ""
+    return paths[0], found["label"][0], None, ""
 
 
 def _without_header(where: str, cells: list[str], delimiter: str, skip_lines: int) -> _Columns:
