@@ -50,7 +50,7 @@ experiments:
 
   # Does 128 x 32 reach the accuracy of 8 x 32, and how much sooner? This is nearly all of the cost: remove it, and lower
   # `max_device_hours` to 2500, for throughput alone. One GPU would take weeks, so the baseline is one node.
-  # Without 128 GPUs, `simulate: true` and `real_devices: 8` give the accuracy, but no time.
+  # Without 128 GPUs, set `simulate: true` and `real_devices: 8`, and remove `tune.batch`: that gives accuracy, but no time.
   convergence:
     measure: convergence
     model: inceptionv3

@@ -2,9 +2,10 @@ import math
 
 import numpy as np
 import pytest
-from scipy.stats import gmean
 
-from scalestudy.analysis.critical_batch import fit, noise_scale
+from scalestudy.analysis import critical_batch
+from scalestudy.analysis.critical_batch import noise_scale
+from scalestudy.analysis.intervals import Summary
 from scalestudy.training.noise import moments
 
 # Epochs that each run of ResNet-50 took to 75.9%, by batch. From MLCommons' reference convergence points for MLPerf
@@ -24,8 +25,12 @@ MLPERF = {
 BATCHES = np.array([32, 128, 512, 2048, 8192])
 
 
+def fit(batches, samples):
+    return critical_batch.fit(batches, [Summary.of(np.log(np.atleast_1d(runs)).tolist()) for runs in samples])
+
+
 def test_mlperf_s_resnet_has_a_critical_batch_near_47000():
-    found = fit(list(MLPERF), [gmean([int(epochs) for epochs in runs.split()]) for runs in MLPERF.values()])
+    found = fit(list(MLPERF), [[int(epochs) for epochs in runs.split()] for runs in MLPERF.values()])
     assert 40_000 < found.critical < 55_000
     assert found.low < found.critical < found.high < 2 * found.low
 
@@ -35,11 +40,11 @@ def test_exact_figures_give_the_exact_answer():
     assert (found.critical, found.least_samples) == pytest.approx((700, 5000), rel=2e-3)
 
 
-@pytest.mark.parametrize("critical", [100, 3000])
-def test_the_interval_covers_the_true_batch_about_95_times_in_100(critical):
-    draw = np.random.RandomState(critical)
-    fits = [fit(BATCHES, 5000 * (1 + BATCHES / critical) * draw.lognormal(0, 0.12, 5)) for _ in range(600)]
-    assert 0.925 < np.mean([one.low <= critical <= one.high for one in fits]) < 0.975
+@pytest.mark.parametrize(("critical", "misfit", "repeats"), [(100, 0, 1), (3000, 0.1, 3), (500, 0, 3)])
+def test_the_interval_covers_the_true_batch_about_95_times_in_100(critical, misfit, repeats):
+    draw, true = np.random.RandomState(critical), 5000 * (1 + BATCHES[:, np.newaxis] / critical)
+    noisy = (true * draw.lognormal(0, misfit, (5, 1)) * draw.lognormal(0, 0.1, (5, repeats)) for _ in range(600))
+    assert 0.93 < np.mean([one.low <= critical <= one.high for runs in noisy for one in [fit(BATCHES, runs)]]) < 0.995
 
 
 def test_batches_far_below_it_give_only_a_lower_bound():

@@ -55,7 +55,7 @@ def test_each_batch_tries_every_candidate_and_repeats_its_own_winner_unscaled_on
 def test_the_goal_chooses_between_soonest_and_best_and_a_diverged_trial_never_wins(run, goal, rate):
     curves = {0.01: reaching(5, 0.99), 0.1: reaching(3), 1: reaching(1, 1.0) | {"status": "diverged"}}
     folder = run(TUNED | {"devices": 1, "tune": {"lr": RATES, "batch": 32, "goal": goal}}, lambda cell: curves[cell.lr])
-    assert {lr for _, _, lr, _ in repeats(folder)} == {rate}
+    assert folder.table("convergence")["lr"][0] == rate
 
 
 def test_the_speedup_is_over_the_fastest_baseline_and_its_factors_multiply_to_it(run):
@@ -148,3 +148,32 @@ def test_without_tuning_the_limits_come_from_the_rate_rules(run):
     (row,) = folder.table("batch").to_dict("records")
     assert [row[key] for key in ("x_holds", "x_fails", "y_holds", "y_helped")] == [64, 128, 128, "a higher rate"]
     assert (math.isnan(row["y_fails"]), row["baseline"]) == (True, "1 x 32, untuned")
+
+
+def test_the_baseline_for_time_is_the_soonest_recipe_even_if_the_goal_is_accuracy(run):
+    curves = {0.1: reaching(7, 0.99), 0.2: reaching(2)}
+    folder = run(TUNED | {"tune": {"lr": [0.1, 0.2], "batch": 32, "goal": "accuracy"}}, lambda cell: curves[cell.lr])
+    table = folder.table("convergence")
+    assert table[["recipe", "lr"]].to_numpy().tolist() == [["tuned", 0.1], ["tuned", 0.1], ["fastest", 0.2]]
+    assert table["speedup_to_target"].tolist() == pytest.approx([2 / 7, 2 / 7, 1])
+
+
+def test_a_winner_that_was_only_lucky_does_not_flatter_the_speedup_unsaid(run):
+    def result(cell):
+        return reaching((1 if cell.seed == TRIAL_SEED else 6) if (cell.devices, cell.global_batch) == (1, 64) else 3)
+
+    _, point, _ = run(TUNED | {"tune": {"lr": 0.1}}, result).table("convergence").to_dict("records")
+    assert point["speedup_to_target"] == pytest.approx(2)
+    assert "over it the speedup is 1.00x" in point["note"]
+
+
+def test_a_batch_whose_tuning_has_not_finished_does_not_fail(run):
+    def result(cell):
+        if cell.global_batch == 256 and cell.lr == 1:
+            return {"status": "failed"}
+        return {"test_accuracy": (0.9 if cell.global_batch == 32 else 0.5) + cell.seed * 1e-4}
+
+    folder = run(LEARN | {"global_batch": 256, "repeats": 2, "tune": {"lr": [0.1, 1]}}, result)
+    (row,) = folder.table("batch").to_dict("records")
+    assert (row["x_fails"], math.isnan(row["y_fails"])) == (256, True)
+    assert "for Y, parity is not measured at 256" in row["note"]

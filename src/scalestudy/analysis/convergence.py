@@ -13,11 +13,10 @@ from scalestudy.analysis.points import POINT_COLUMNS, Point, Row, label, points,
 from scalestudy.analysis.scaling import speed
 
 NOT_MEASURED, REACHED, NOT_REACHED = "not measured", "reached", "not reached"
+RECIPE = ("lr", "augmentation", "warmup_epochs")
 FACTORS = ("throughput_speedup", "baseline_factor", "samples_factor", "other_factor")
 _AS_PLANNED = (
-    "lr",
-    "augmentation",
-    "warmup_epochs",
+    *RECIPE,
     "parity_margin",
     "target",
     "is_time_baseline",
@@ -26,7 +25,7 @@ _AS_PLANNED = (
 )
 _WITH_BOUNDS = ("accuracy_difference", "steps_to_target", "samples_to_target", "seconds_to_target", "speedup_to_target")
 _COLUMNS = (
-    *_AS_PLANNED[:3],
+    *RECIPE,
     *("test_accuracy", "test_loss", "val_loss", "parity", "parity_margin", "repeats_to_decide"),
     *("target", "reached", "target_status", "diverged", "met_at_once"),
     *(f"{name}{end}" for name in _WITH_BOUNDS for end in ("", "_low", "_high")),
@@ -65,8 +64,10 @@ def _notes(point: Point, done: list[Row]) -> Iterator[str]:
         yield "some cells had met the target by their first validation, so their time to it is an upper bound"
     if point.cells and not point.time_baseline_planned:
         yield "the tuning of the baseline's batch has not finished"
-    if point.is_baseline and _all_reached(point.cells, "seconds") < _all_reached(point.time_baseline, "seconds"):
-        yield "on fresh seeds this was sooner at the target than the batch that won the trials"
+    seconds, configured = (_all_reached(cells, "seconds") for cells in (point.cells, point.baseline))
+    if seconds > 0 and configured < _all_reached(point.time_baseline, "seconds"):
+        over_it = "" if point.is_baseline else f", and over it the speedup is {configured / seconds:.2f}x"
+        yield f"on fresh seeds the configured baseline was sooner at the target than the winner of the trials{over_it}"
     yield point.first["tuning_note"]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalestudy.analysis.intervals import NAN, t_value
+from scalestudy.analysis.intervals import NAN, Summary, t_value
 
 LEAST_BATCHES = 3
 _REACH = 1000  # How far beyond the measured batches it is looked for.
@@ -25,19 +25,23 @@ class Fit(NamedTuple):
         return self.least_samples * (1 + batch / self.critical)
 
 
-def fit(batches: Sequence[float], samples: Sequence[float]) -> Fit:
-    """Least squares on logarithms, with one figure for each batch, and a profile interval.
+def fit(batches: Sequence[float], runs: Sequence[Summary]) -> Fit:
+    """Least squares on each batch's logarithms of samples to target, with a profile interval.
 
-    The runs of one batch share their tuning, and the formula misses them alike. Counting each as independent would
-    give far too narrow an interval.
+    The runs of one batch share their tuning, and the formula misses them alike, so the interval counts each batch once.
+    A few means can lie on the curve by luck, so it is never narrower than the spread of the runs allows.
     """
     if len(batches) < LEAST_BATCHES:
         return Fit()
     grid = np.geomspace(min(batches) / _REACH, max(batches) * _REACH, 20_001)
-    residuals = np.log(samples) - np.log1p(np.array(batches) / grid[:, np.newaxis])
-    errors = residuals.var(axis=1)
+    residuals = np.array([one.mean for one in runs]) - np.log1p(np.array(batches) / grid[:, np.newaxis])
+    errors = residuals.var(axis=1) * len(batches)
     best, freedom = int(errors.argmin()), len(batches) - 2
-    inside = np.flatnonzero(errors <= errors[best] * (1 + t_value(freedom) ** 2 / freedom))
+    slack = errors[best] * t_value(freedom) ** 2 / freedom
+    if repeated := [one for one in runs if one.repeats > 1]:
+        variance = fmean(one.deviation**2 / one.repeats for one in repeated)
+        slack = max(slack, variance * t_value(sum(one.repeats - 1 for one in repeated)) ** 2)
+    inside = np.flatnonzero(errors <= errors[best] + slack)
     grid[0], grid[-1] = 0, math.inf
     least = float(np.exp(residuals[best].mean())) if best else NAN
     return Fit(float(grid[best]), float(grid[inside[0]]), float(grid[inside[-1]]), least)

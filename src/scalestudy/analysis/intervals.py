@@ -74,3 +74,9 @@ def _logs(values: Sequence[float]) -> Summary:
 
 def _widened(centre: float, log_margin: float) -> tuple[float, float, float]:
     return centre, centre * math.exp(-log_margin), centre * math.exp(log_margin)
+
+
+def logs_behind(level: float, high: float, repeats: int) -> Summary:
+    """The inverse of `around_level`."""
+    deviation = math.log(high / level) * math.sqrt(repeats) / t_value(repeats - 1) if repeats > 1 else NAN
+    return Summary(math.log(level), deviation, repeats)

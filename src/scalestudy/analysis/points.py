@@ -79,12 +79,12 @@ class Point:
 
 def points(cells: pd.DataFrame) -> Iterator[Point]:
     """Cells whose device models differ are never merged: such a point comes once for each model."""
-    grouped: dict[tuple[str, int, int], list[Row]] = defaultdict(list)
+    grouped: dict[tuple[str, int, int, bool], list[Row]] = defaultdict(list)
     for row in cells.to_dict("records"):
-        grouped[row["series"], row["devices"], row["global_batch"]].append(row)
-    baselines = {series: rows for (series, _, _), rows in grouped.items() if rows[0]["is_baseline"]}
+        grouped[row["series"], row["devices"], row["global_batch"], row["listed"]].append(row)
+    baselines = {series: rows for (series, *_), rows in grouped.items() if rows[0]["is_baseline"]}
     fastest = {rows[0]["family"]: rows for rows in grouped.values() if rows[0]["is_time_baseline"]}
-    for (series, _, _), rows in grouped.items():
+    for (series, *_), rows in grouped.items():
         for model in sorted(_models(rows)) or [""]:
             base, time_base = baselines[series], fastest.get(rows[0]["family"], [])
             yield Point(

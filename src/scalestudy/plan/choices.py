@@ -1,13 +1,17 @@
 """The choices that tuning has yet to make in one run of the workflow."""
 
+import time
 from collections import defaultdict
 
+from scalestudy.errors import StudyError
+from scalestudy.plan.queue import LATENCY_SECONDS
 from scalestudy.plan.state import Plan
 from scalestudy.study.entry import Entry, Role
 
 
 class Choices:
     def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         to_train = set(plan.to_train)
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self.trials: dict[str, list[str]] = {}
@@ -23,6 +27,16 @@ class Choices:
     def _is_open(self, plan: Plan, entry: Entry) -> bool:
         return entry.role == Role.WAITING and plan.tuning.choice_of(entry) in self.trials
 
-    def repeats(self, choice: str, now: Plan) -> list[str]:
-        entries = now.tuning.settle(self._entries[choice])
-        return list(dict.fromkeys(entry.cell.name for entry in entries if entry.role == Role.REPEAT))
+    def repeats(self, choice: str) -> tuple[Plan, list[str]]:
+        """The plan as it is once the choice's trials have run, and the cells that follow from them."""
+        deadline = time.monotonic() + LATENCY_SECONDS
+        while True:
+            now = Plan(self._plan.study, self._plan.sources)
+            entries = now.tuning.settle(self._entries[choice])
+            if all(entry.role == Role.REPEAT for entry in entries):
+                return now, list(dict.fromkeys(entry.cell.name for entry in entries))
+            if time.monotonic() >= deadline:
+                raise StudyError(
+                    f"the trials of {entries[0].series} have ended, but not all their results can be seen; run again"
+                )
+            time.sleep(2)

@@ -119,9 +119,8 @@ class Driver:
         """Take the winner's cells into the plan, as the start of the run did with all others."""
         if choice not in self._chosen:
             with _shown_plainly():
-                now = Plan(self.plan.study, self.plan.sources)
+                now, names = self._choices.repeats(choice)
                 now.queue = self.plan.queue
-                names = self._choices.repeats(choice, now)
                 new = [name for name in names if name not in self.plan.cells]
                 self.plan.extend(now, names)
                 _derive_cell_markers(now, new)

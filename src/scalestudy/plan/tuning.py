@@ -8,17 +8,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, geometric_mean
 
-from scalestudy.data.augment import STRENGTHS
+from scalestudy.data.augment import STRENGTHS, level
 from scalestudy.store.attempts import StoredCell
-from scalestudy.store.tables import learning_curve
+from scalestudy.store.tables import learning_curve, result_row
 from scalestudy.store.trace import CurvePoint
 from scalestudy.study.entry import Entry, Role
 from scalestudy.study.schema import Experiment, Study, Target
 from scalestudy.study.searches import SETTINGS, UNCHANGED, with_recipe
 
-_STRENGTHS = list(STRENGTHS)
 _WORDS = {"lr": "rate", "augmentation": "augmentation", "warmup_epochs": "warm-up", "batch": "batch"}
-_BOUNDS = {"lr": (), "augmentation": (0, len(_STRENGTHS) - 1), "warmup_epochs": (0,), "batch": (1,)}
+_BOUNDS = {"lr": (), "augmentation": (0, len(STRENGTHS) - 1), "warmup_epochs": (0,), "batch": (1,)}
 
 
 def arrival(curve: Sequence[CurvePoint], target: Target | None) -> CurvePoint | None:
@@ -53,24 +52,29 @@ class Candidate:
         """NaN unless every trial met it."""
         arrivals = [arrival(curve, self.experiment.target) for curve in self._curves]
         values = [getattr(point, figure) if point else math.nan for point in arrivals]
-        return geometric_mean(values) if values and all(value > 0 for value in values) else math.nan
+        return float(f"{geometric_mean(values):.12g}") if values and all(value > 0 for value in values) else math.nan
 
     def level(self, setting: str) -> float:
-        cell = self.trials[0].cell
-        if setting == "augmentation":
-            return _STRENGTHS.index(cell.augmentation)
-        return float(cell.batch_per_device if setting == "batch" else getattr(cell, setting))
+        return level(getattr(self.trials[0].cell, "batch_per_device" if setting == "batch" else setting))
 
     @property
-    def rank(self) -> tuple[float, ...]:
+    def has_learnt(self) -> bool:
+        return bool(self._curves)
+
+    @property
+    def timing(self) -> tuple[frozenset[str], bool]:
+        """The device models that it ran on, and whether its times are in doubt."""
+        rows = [result_row(stored, "") for stored in self._stored]
+        return frozenset(row["device_model"] for row in rows), any(row["unreliable"] for row in rows)
+
+    def rank(self, goal: str) -> tuple[float, ...]:
         """The least wins. Samples stand for time, which at one batch differs by little but noise."""
-        assert self.experiment.tune is not None
         if not self._curves:  # If no candidate learns, the most cautious is repeated, and that is the point's result.
-            return math.inf, math.inf, self.level("lr"), -self.level("warmup_epochs")
-        samples = math.nan if self.experiment.tune.goal == "accuracy" else self.to_target("samples")
+            return math.inf, math.inf, math.inf, self.level("lr"), -self.level("warmup_epochs")
         ends = [-self.at_end("val_accuracy"), self.at_end("val_loss")]
         by_loss = bool(self.experiment.target and self.experiment.target.val_loss)
-        return math.inf if math.isnan(samples) else samples, *(ends[::-1] if by_loss else ends)
+        figures = [self.to_target("samples") if goal == "target" else 0, *(ends[::-1] if by_loss else ends)]
+        return tuple(math.inf if math.isnan(figure) else figure for figure in figures)
 
 
 @dataclass(frozen=True)
@@ -82,15 +86,29 @@ class Search:
         """None until every trial has a result: one that is missing might have won."""
         if not all(all(candidate.statuses) for candidate in self.candidates):
             return None
-        return min(self.candidates, key=lambda candidate: candidate.rank)
+        tune = self.candidates[0].experiment.tune
+        assert tune is not None
+        return self.best(tune.goal)
 
-    @cached_property
-    def notes(self) -> list[str]:
-        if self.winner is None:
-            return []
-        if math.isnan(self.winner.at_end("val_loss")):
+    def best(self, goal: str) -> Candidate:
+        return min(self.candidates, key=lambda candidate: candidate.rank(goal))
+
+    def notes(self, chosen: Candidate) -> list[str]:
+        if not chosen.has_learnt:
             return ["no candidate ran to its end"]
-        return [note for setting in SETTINGS for note in _at_edge(setting, self.winner, self.candidates)]
+        return [note for setting in SETTINGS for note in _at_edge(setting, chosen, self.candidates)]
+
+
+def _fastest(searches: list[Search], own_batch: int) -> tuple[Search, Candidate, list[str]]:
+    """Of every batch and recipe, the soonest at the target, whatever the goal of the other points."""
+    soonest = [search.best("target") for search in searches]
+    arrived = [one for one in soonest if one.to_target("train_seconds") > 0]
+    own = next(one for one in soonest if one.level("batch") == own_batch)
+    winner = min(arrived, key=lambda one: one.to_target("train_seconds"), default=own)
+    notes = list(_at_edge("batch", winner, soonest)) if arrived else ["no trial of the baseline met the target"]
+    if len(arrived) > 1 and (len({one.timing[0] for one in arrived}) > 1 or any(one.timing[1] for one in arrived)):
+        notes.append("its batch was chosen from trials that are unreliable or ran on different device models")
+    return searches[soonest.index(winner)], winner, notes
 
 
 def _at_edge(setting: str, winner: Candidate, candidates: list[Candidate]) -> Iterator[str]:
@@ -136,21 +154,19 @@ class Tuning:
 
     def _settled(self, entry: Entry) -> Entry:
         searches = [self.searches[name] for name in entry.searches]
-        winners = [search.winner for search in searches if search.winner]
-        if len(winners) < len(searches):
+        search, winner, notes = searches[0], searches[0].winner, list[str]()
+        if winner is None or not all(one.winner for one in searches):
             return replace(entry, tuned="not yet tuned")
-        winner, notes, tuned = winners[0], [], ["rate"] * (len({one.level("lr") for one in searches[0].candidates}) > 1)
-        if len(winners) > 1:
-            own = next(one for one in winners if one.level("batch") == entry.cell.batch_per_device)
-            arrived = [one for one in winners if one.to_target("train_seconds") > 0]
-            winner = min(arrived, key=lambda one: one.to_target("train_seconds"), default=own)
-            notes = list(_at_edge("batch", winner, winners)) if arrived else ["no trial of the baseline met the target"]
-            tuned += ["batch"] * bool(arrived)
+        if not entry.listed:
+            search, winner, notes = _fastest(searches, entry.cell.batch_per_device)
             total = winner.trials[0].cell.global_batch
-            entry = replace(entry, axes=entry.axes | {"global_batch": total})
-            entry = replace(entry, cell=replace(entry.cell, global_batch=total))
+            entry = replace(
+                entry, axes=entry.axes | {"global_batch": total}, cell=replace(entry.cell, global_batch=total)
+            )
         if entry.is_baseline or entry.axes["recipe"] != UNCHANGED:
-            notes += searches[winners.index(winner)].notes
+            notes += search.notes(winner)
+        tuned = ["rate"] * (winner.has_learnt and len({one.level("lr") for one in search.candidates}) > 1)
+        tuned += ["batch"] * (len(searches) > 1 and winner.to_target("train_seconds") > 0)
         entry = with_recipe(entry, {setting: getattr(winner.trials[0].cell, setting) for setting in SETTINGS})
         label = f"tuned {' and '.join(tuned)}" if tuned else "untuned"
         return replace(entry, role=Role.REPEAT, tuned=label, tuning_note="; ".join(notes))

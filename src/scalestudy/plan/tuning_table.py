@@ -32,7 +32,7 @@ def tuning_table(tuning: Tuning, axes: Sequence[str], statuses: dict[str, str]) 
                     "samples_to_target": candidate.to_target("samples"),
                     "seconds_to_target": candidate.to_target("train_seconds"),
                     "winner": candidate is search.winner,
-                    "note": "; ".join(search.notes) if candidate is search.winner else "",
+                    "note": "; ".join(search.notes(candidate)) if candidate is search.winner else "",
                     "cells": " ".join(names),
                     "family": first.family,
                 }
@@ -41,6 +41,6 @@ def tuning_table(tuning: Tuning, axes: Sequence[str], statuses: dict[str, str]) 
 
 
 def _target_status(candidate: Candidate) -> str:
-    if not (candidate.experiment.target and all(candidate.statuses)):
+    if not (candidate.experiment.target and set(candidate.statuses) <= {"done", "diverged"}):
         return NOT_MEASURED
     return REACHED if candidate.to_target("samples") > 0 else NOT_REACHED

@@ -59,7 +59,8 @@ def _varying(experiment: Experiment) -> list[str]:
 def axis_columns(study: Study) -> list[str]:
     """The axes that every table has, and any other that varies."""
     varying = (key for experiment in study.experiments.values() for key in _varying(experiment))
-    return list(dict.fromkeys([*AXES, *varying]))
+    tuned = any(experiment.tune for experiment in study.experiments.values())
+    return list(dict.fromkeys([*AXES, *varying, *["recipe"] * tuned]))
 
 
 def check_size(study: Study) -> None:

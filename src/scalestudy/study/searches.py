@@ -12,7 +12,8 @@ from scalestudy.study.entry import Entry, Role
 from scalestudy.study.resolve import scaled_lr
 from scalestudy.study.schema import Experiment
 
-CONFIGURED, TUNED, UNCHANGED = "configured", "tuned", "unchanged"  # The values of the axis `recipe`.
+# The values of the axis `recipe`. The last is that of a time baseline which is no other point of its series.
+CONFIGURED, TUNED, UNCHANGED, FASTEST = "configured", "tuned", "unchanged", "fastest"
 SETTINGS = ("lr", "augmentation", "warmup_epochs")
 FirstAt = Callable[[int, int], Entry]  # The series' first repeat at a device count and a global batch.
 
@@ -77,15 +78,16 @@ def trials(experiment: Experiment, firsts: list[Entry], first_at: FirstAt) -> It
 
 
 def waiting(experiment: Experiment, firsts: list[Entry], first_at: FirstAt) -> list[Entry]:
-    """The first repeat of each point; and last, if the baseline's batch is tuned, that of the time baseline."""
+    """The first repeat of each point; and last, if it may differ from the baseline, that of the time baseline."""
     batches = _baseline_batches(experiment, firsts, first_at)
     entries = [
         replace(with_recipe(point, {}), role=Role.WAITING, searches=(_search(_searched(firsts, point)),))
         for point in firsts
     ]
-    if len(batches) == 1:
+    assert experiment.tune is not None
+    if experiment.target is None or experiment.simulate or (len(batches) == 1 and experiment.tune.goal == "target"):
         return entries
     entries[0] = replace(entries[0], is_time_baseline=False)
     searches = tuple(map(_search, batches))
     fastest = replace(entries[0], is_baseline=False, is_time_baseline=True, listed=False, searches=searches)
-    return entries + [fastest] * (fastest.axes["recipe"] == TUNED)
+    return entries + [replace(fastest, axes=fastest.axes | {"recipe": FASTEST})] * (fastest.axes["recipe"] == TUNED)

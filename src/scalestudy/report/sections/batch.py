@@ -31,7 +31,7 @@ def _bracket(row: Row, name: str) -> str:
     holds = row[f"{name}_holds"]
     if holds > row["baseline_batch"]:
         return f"parity holds up to {holds:,}" + (
-            ", and no batch fails" if pd.isna(fails) else f" and fails at {fails:,}"
+            ", and is not shown to fail" if pd.isna(fails) else f" and fails at {fails:,}"
         )
     if pd.isna(fails):
         return f"parity is undecided above the baseline's {holds:,}"
@@ -41,7 +41,7 @@ def _bracket(row: Row, name: str) -> str:
 def _x(row: Row) -> str:
     start = f"against the baseline ({row['baseline']}){', simulated' * (row['basis'] == 'simulated')}:"
     if pd.isna(row["x_holds"]):
-        how = "`lr_rule: [none, linear]`" if row["baseline"].endswith("untuned") else "`tune: {unchanged: true}`"
+        how = "`tune: {unchanged: true}`" if row["has_trials"] else "`lr_rule: [none, linear]`"
         return f"{start} X, the limit with the recipe unchanged, is {NOT_MEASURED} (set {how})."
     thumb = f"{row['classes']:,} to {10 * row['classes']:,}"
     return f"{start} with the recipe unchanged, {_bracket(row, 'x')} (X; the rule of thumb is {thumb})."
@@ -52,7 +52,7 @@ def _y(row: Row) -> str:
         return f"Y, the limit with another rate or more augmentation, is {NOT_MEASURED} (add `tune`)."
     thumb = "about 10 X" + ("" if pd.isna(row["x_holds"]) else f", so {10 * row['x_holds']:,} or more")
     helped = f" What helped: {row['y_helped']}." if row["y_helped"] else ""
-    return f"With the recipe changed, {_bracket(row, 'y')} (Y; the rule of thumb is {thumb}).{helped}"
+    return f"With any recipe that was tried, {_bracket(row, 'y')} (Y; the rule of thumb is {thumb}).{helped}"
 
 
 def _critical(row: Row) -> str:
@@ -68,7 +68,7 @@ def _critical(row: Row) -> str:
 
 def _noise(row: Row) -> str:
     if pd.isna(row["noise_scale"]):
-        return "The baseline's runs were too short to measure the gradient noise scale."
+        return "The gradient noise scale is not measured: that takes a baseline that learns for some hundreds of steps."
     return f"The baseline's gradient noise scale, an early guess at it, is about {rounded(row['noise_scale'])}."
 
 

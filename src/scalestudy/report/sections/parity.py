@@ -67,7 +67,7 @@ def _learning_figure(runs: pd.DataFrame, curves: dict[str, pd.DataFrame]) -> Fig
     simulated = first["basis"] == "simulated"
     across = ("epoch", "step" if simulated else "train_seconds", "epoch")
     panels = list(zip(figure.subplots(1, 3), across, ("val_accuracy", "val_accuracy", "val_loss"), strict=True))
-    for place, (_, cells) in enumerate(runs.groupby(["devices", "global_batch"])):
+    for place, (_, cells) in enumerate(runs.groupby(["devices", "global_batch", "listed"])):
         point = cells.iloc[0]
         devices = counted(point["devices"], "simulated device" if simulated else "device")
         label = f"{devices}, batch {point['global_batch']:,}, lr {point['lr']:.3g}"
