@@ -30,8 +30,12 @@ PACKING = {
     "resize-large": (LARGE, 100, 256, 2.5),
     "pass-through": (SMALL, 2000, None, 1.4),
 }
-# The same, with the side of a crop and the batch.
-LOADING = {"load-224": (SMALL, 2000, 256, 1.0, 224, 32), "load-32": (TINY, 20_000, None, 4.0, 32, 128)}
+# The same, with the side of a crop, the batch and the augmentation.
+LOADING = {
+    "load-224": (SMALL, 2000, 256, 1.0, 224, 32, "medium"),
+    "load-32": (TINY, 20_000, None, 4.0, 32, 256, "none"),
+    "load-32-augmented": (TINY, 20_000, None, 4.0, 32, 256, "medium"),
+}
 DISTINCT = {SMALL: 500, LARGE: 4, TINY: 2000}  # The others are hard links.
 COMPARED = 4  # Images whose quality is measured.
 
@@ -71,8 +75,10 @@ def listed(size, count):
 def in_mxnet(*arguments):
     interpreter = Environment("mxnet-cpu").ensure()
     variables = os.environ | interpreter.variables() | {"PYTHONPATH": str(PACKAGE.parent)}
+    if arguments[0] == LOADERS:  # On a CPU, ImageRecordIter takes its threads from OpenMP.
+        variables["OMP_NUM_THREADS"] = "2"
     return subprocess.run(
-        [interpreter.python, *map(str, arguments)], env=variables, check=True, stdout=subprocess.PIPE
+        [interpreter.python, *map(str, arguments)], env=variables, check=True, capture_output=True
     ).stdout
 
 
@@ -116,19 +122,19 @@ def packing(case, rounds):
 
 
 def loading(case, rounds):
-    size, count, side, target, crop, batch = LOADING[case]
+    size, count, side, target, crop, batch, strength = LOADING[case]
     experiment = {"measure": "throughput", "model": "lenet", "dataset": "photos", "image_size": crop, "batch": batch}
     photos = {"source": str(listed(size, count))} | ({"resize": side} if side else {})
     study = {
         "name": "bench",
         "datasets": {"photos": photos},
-        "experiments": {"a": experiment | {"augmentation": "medium"}},
+        "experiments": {"a": experiment | {"augmentation": strength}},
     }
     entry = Plan(validate(study)).entries[0]
     job.pack(entry.dataset)
     given = json.dumps(entry.cell.to_json()), job.DATA / entry.dataset.name, 3
     speeds = interleaved(["ours", "theirs"], lambda name: float(in_mxnet(LOADERS, name, *given)), rounds)
-    return judged(f"loading {crop} px, against ImageRecordIter", *speeds.values(), target)
+    return judged(f"loading {crop} px with augmentation {strength}, against ImageRecordIter", *speeds.values(), target)
 
 
 if __name__ == "__main__":

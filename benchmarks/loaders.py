@@ -1,4 +1,4 @@
-"""Prints the samples a second of one loader, with random crops, flips and normalisation, up to MXNet's arrays."""
+"""Prints the samples a second of one loader, shuffled and normalised, up to MXNet's arrays."""
 
 import itertools
 import json
@@ -27,11 +27,13 @@ def ours():
 
 
 def theirs():
+    varies = cell.augmentation != "none"
     batches = mx.io.ImageRecordIter(
         path_imgrec=f"{folder}/train.rec",
         data_shape=(3, cell.image_size, cell.image_size),
         batch_size=cell.global_batch,
-        **{"shuffle": True, "rand_crop": True, "rand_mirror": True, "pad": 4 * (cell.image_size == 32)},
+        shuffle=True,
+        **{"rand_crop": varies, "rand_mirror": varies, "pad": 4 * (varies and cell.image_size == 32)},
         **{f"{figure}_{channel}": value for figure, value in (("mean", 120), ("std", 60)) for channel in "rgb"},
         **{"preprocess_threads": 2, "ctx": "cpu", "verbose": False},
     )

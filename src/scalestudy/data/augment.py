@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,12 +69,23 @@ def zoomed_boxes(drawn: Draws, rows: int | NDArray[np.int64], columns: int | NDA
 
 def shifted(pixels: NDArray[np.uint8], drawn: Draws) -> NDArray[np.uint8]:
     """Padded with black, and cut back to size at a random place."""
-    rows, columns = pixels.shape[2:]
+    count, channels, rows, columns = pixels.shape
     pad = max(1, int(SHIFT * min(rows, columns)))
-    padded = np.pad(pixels, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (rows, columns), axis=(2, 3))
+    padded = np.zeros((count, channels, rows + 2 * pad, columns + 2 * pad), dtype=np.uint8)
+    # With a whole row as one element, numpy copies at a third of the cost.
+    row, (by_image, by_channel, by_row, _) = f"V{columns}", padded.strides
+    shape, strides = (count, 2 * pad + 1, 2 * pad + 1, channels, rows), (by_image, by_row, 1, by_channel, by_row)
+    windows: NDArray[Any] = np.ndarray(shape, row, padded, 0, strides)
+    windows[:, pad, pad] = np.ascontiguousarray(pixels).view(row)[..., 0]
     top, left = ((place * (2 * pad + 1)).astype(np.int64) for place in (drawn.top, drawn.left))
-    return np.asarray(windows[np.arange(len(pixels)), :, top, left])
+    return np.asarray(windows[np.arange(count), top, left].view(np.uint8).reshape(pixels.shape))
+
+
+def flip(pixels: NDArray[np.uint8], drawn: Draws) -> None:
+    """Mirror half of the images, in place. Swapping the bytes of whole words is several times faster than a slice."""
+    word = next(size for size in (8, 4, 2, 1) if pixels.shape[3] % size == 0)
+    words, chosen = pixels.view(f"u{word}"), drawn.flip < 0.5
+    words[chosen] = words[chosen].byteswap(inplace=True)[..., ::-1]
 
 
 def jitter(images: Floats, drawn: Draws) -> None:

@@ -85,13 +85,15 @@ def _images(split: Split, indices: NDArray[np.int64], strength: Strength, drawn:
         return crops(split, indices, strength, drawn, (cell.channels, cell.image_size))
     pixels, side = split.pixels[indices], cell.image_size
     rows, columns = pixels.shape[2:]
-    images = (augment.shifted(pixels, drawn) if drawn and strength.shift else pixels).astype(np.float32)
+    if drawn and strength.shift:
+        pixels = augment.shifted(pixels, drawn)
+    if drawn and strength.flip:
+        augment.flip(pixels, drawn)
+    images = pixels.astype(np.float32)
     if drawn and strength.zoom:
         images = _resized(images, augment.zoomed_boxes(drawn, rows, columns, side), side)
     elif (rows, columns) != (side, side):
         images = _resized(images, np.array([[0, 0, rows, columns]], dtype=np.float32), side)
-    if drawn and strength.flip:
-        images[drawn.flip < 0.5] = images[drawn.flip < 0.5, ..., ::-1]
     if drawn and strength.jitter:
         augment.jitter(images, drawn)
     images -= split.mean

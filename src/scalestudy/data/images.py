@@ -50,8 +50,9 @@ def prepare(image: bytes | Pixels, resize: int | None, quality: int) -> Prepared
     return _encoded(pixels, quality if kind in ("JPEG", "MPO", "WEBP", "AVIF") else None)
 
 
-def decode(content: bytes, channels: int) -> Pixels:
-    pixels = _fast_decode(content, grey=channels == 1) if _plain_jpeg(content) else None
+def decode(content: bytes, channels: int, is_prepared: bool) -> Pixels:
+    is_plain = content.startswith(JPEG) if is_prepared else _plain_jpeg(content)
+    pixels = _fast_decode(content, grey=channels == 1) if is_plain else None
     if pixels is None:
         pixels = _as_seen(content)[0]
     return pixels if pixels.shape[2] == channels else np.repeat(pixels, channels, axis=2)
@@ -162,5 +163,10 @@ def _encoded(pixels: Pixels, quality: int | None) -> Prepared:
     if quality is None or max(rows, columns) <= SMALL_SIDE:
         Image.fromarray(pixels[..., 0] if channels == 1 else pixels).save(file := io.BytesIO(), "PNG", compress_level=1)
         return Prepared(file.getvalue(), rows, columns)
-    colours = ("GRAY", "Gray") if channels == 1 else ("RGB", "420")
-    return Prepared(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, *colours), rows, columns)
+    import cv2  # simplejpeg cannot be asked for the accurate transform, which is no slower.
+
+    ordered = pixels if channels == 1 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    is_written, content = cv2.imencode(".jpg", ordered, [cv2.IMWRITE_JPEG_QUALITY, quality])
+    if not is_written:
+        raise BadImage("it cannot be written as a JPEG")
+    return Prepared(content.tobytes(), rows, columns)

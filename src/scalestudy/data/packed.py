@@ -28,9 +28,10 @@ def is_packed(folder: Path) -> bool:
 class Records:
     """The images of a .rec, in any order and from any thread."""
 
-    def __init__(self, path: Path, index: NDArray[np.int64], channels: int) -> None:
+    def __init__(self, path: Path, index: NDArray[np.int64], channels: int, in_place: bool) -> None:
         self.labels: NDArray[np.int64] = np.array(index[:, 2])
-        self._index, self._channels, self._file = index, channels, path.open("rb")
+        self._index, self.channels, self._file = index, channels, path.open("rb")
+        self._is_prepared = not in_place
 
     def __del__(self) -> None:
         if hasattr(self, "_file"):
@@ -42,7 +43,7 @@ class Records:
 
         offset, length, _ = self._index[place].tolist()
         try:
-            return decode(image_in(os.pread(self._file.fileno(), length, offset)), self._channels)
+            return decode(image_in(os.pread(self._file.fileno(), length, offset)), self.channels, self._is_prepared)
         except StudyError as error:
             raise StudyError(
                 f"{self._file.name} is damaged at offset {offset} ({error}); delete results/data to pack it again"
@@ -64,7 +65,8 @@ class Split:
             paths[kind] = (copies or {}).get(file, folder / file)
         self.mean: float = description["mean"]
         self.std: float = description["std"]
-        self.records = Records(paths["records"], np.load(paths["index"]), description["channels"])
+        in_place = Path(description["files"][name]["records"]).is_absolute()
+        self.records = Records(paths["records"], np.load(paths["index"]), description["channels"], in_place)
         self.labels = self.records.labels
         # Image, channel, row, column.
         self.pixels = np.asarray(np.load(paths["pixels"], mmap_mode="r")) if "pixels" in paths else None

@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,10 +14,12 @@ from scalestudy.data.images import Pixels, resized
 from scalestudy.data.packed import Split
 
 CENTRE = 224 / 256  # Of the shorter side, as is usual for ImageNet.
+_AT_ONCE = 4  # More would leave the processor's cache; fewer would pass Python's lock back and forth more often.
 
 
 @cache
 def _pool() -> tuple[ThreadPoolExecutor, int]:
+    cv2.setNumThreads(0)
     threads = int(os.environ.get("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))  # The worker's own cores.
     return ThreadPoolExecutor(threads), threads
 
@@ -24,24 +27,31 @@ def _pool() -> tuple[ThreadPoolExecutor, int]:
 def crops(
     split: Split, indices: NDArray[np.int64], strength: Strength, drawn: Draws | None, shape: tuple[int, int]
 ) -> Floats:
-    """Augmented and normalised, with the channels and the side in `shape`. Each image is finished while it is in the
-    processor's cache."""
+    """Augmented and normalised, with the channels and the side in `shape`."""
     channels, side = shape
     images = np.empty((len(indices), channels, side, side), dtype=np.float32)
+    rows = None if drawn is None else np.stack(drawn, axis=1)[..., np.newaxis]
+    starts = iter(range(0, len(indices), _AT_ONCE))  # The threads share it, so neither is left waiting for the other.
 
-    def fill(places: range) -> None:
-        for place in places:
-            own = drawn and Draws(*(values[place : place + 1] for values in drawn))
-            image = images[place : place + 1]
-            image[...] = _crop(split.records.image(indices[place]), strength, own, side).transpose(2, 0, 1)
-            if own and strength.jitter:
-                augment.jitter(image, own)
-            image -= split.mean
-            image *= 1 / split.std
+    def fill() -> None:
+        planes = np.empty((_AT_ONCE, split.records.channels, side, side), dtype=np.uint8)
+        for start in starts:
+            some = images[start : start + _AT_ONCE]
+            for place in range(start, start + len(some)):
+                own = None if rows is None else Draws(*rows[place])
+                pixels = _crop(split.records.image(indices[place]), strength, own, side)
+                cv2.split(pixels, list(planes[place - start]))  # Three times as fast as numpy's transpose.
+            some[...] = planes[: len(some)]
+            if rows is not None and strength.jitter:
+                augment.jitter(some, Draws(*rows[start : start + len(some), :, 0].T))
+            some -= split.mean
+            some *= 1 / split.std
 
     pool, threads = _pool()
-    for _ in pool.map(fill, (range(first, len(indices), threads) for first in range(threads))):
-        pass
+    helpers = [pool.submit(fill) for _ in range(threads - 1)]
+    fill()
+    for helper in helpers:
+        helper.result()
     return images
 
 
@@ -59,4 +69,6 @@ def _crop(pixels: Pixels, strength: Strength, drawn: Draws | None, side: int) ->
     pixels = pixels[top : top + max(1, height), left : left + max(1, width)]
     if pixels.shape[:2] != (side, side):
         pixels = resized(pixels, side, side)
-    return pixels[:, ::-1] if drawn and strength.flip and drawn.flip[0] < 0.5 else pixels
+    if drawn and strength.flip and drawn.flip[0] < 0.5:
+        return np.asarray(cv2.flip(pixels, 1), np.uint8).reshape(pixels.shape)
+    return pixels

@@ -48,7 +48,10 @@ def _pack(dataset: Dataset, folder: Path) -> None:
     if packer.hashes is not None and (finished_digest(listing, packer.hashes),) != dataset.facts.content:
         raise changed
     channels = dataset.facts.channels
-    records = {split: Records(folder / packer.files[split], packer.indexes[split], channels) for split in SPLITS}
+    records = {
+        split: Records(folder / file, packer.indexes[split], channels, file.is_absolute())
+        for split, file in packer.files.items()
+    }
     small = len(packer.shapes) == 1 and max(max(packer.shapes)) <= SMALL_SIDE
     files = {}
     for split, own in records.items():

@@ -52,7 +52,7 @@ def test_every_row_is_packed_once_with_its_own_label(having, name, content, expe
 def test_a_folder_may_have_a_manifest_for_each_split(having):
     pack = having(IMAGES | {"train.csv": "pics/a b.png,fox\npics/2 c.png,cat\n", "val.csv": "pics/a b.png,fox\n"})
     assert (pack(), pack.classes) == (NAMED | {"val": [(1, "fox")]}, ["cat", "fox"])
-    assert "in two splits, which flatters the scores: see train.csv, line 1 and val.csv, line 1" in pack.said
+    assert "in two splits, which flatters scores: see train.csv, line 1 and val.csv, line 1" in pack.said
 
 
 def test_numbers_are_kept_and_paths_may_start_at_a_root(having):

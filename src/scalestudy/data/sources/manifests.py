@@ -128,7 +128,7 @@ class Table:
             raise StudyError(f"{both(other_label[0])} give one image different labels; {ONE_LABEL}")
         if len(other_split):
             listing.warnings.append(
-                f"{len(other_split):,} of the images are in two splits, which flatters the scores: see {both(other_split[0])}"
+                f"{len(other_split):,} images are in two splits, which flatters scores: see {both(other_split[0])}"
             )
         elif len(again):
             listing.warnings.append(
