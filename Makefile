@@ -37,3 +37,4 @@ lock: setup
 	$(LOCK) --universal --extra dev pyproject.toml -o envs/driver.lock
 	$(LOCK) --python-platform linux --override envs/overrides.in envs/mxnet-cpu.in -o envs/mxnet-cpu.lock
 	$(LOCK) --python-platform linux --override envs/overrides.in envs/mxnet-gpu.in -o envs/mxnet-gpu.lock
+	$(LOCK) --python-platform x86_64-manylinux_2_28 envs/torch.in -o envs/torch.lock

@@ -20,7 +20,7 @@ driver = Driver(workflow)
 wildcard_constraints:
     cell=driver.cell_pattern,
     dataset=r"[^/]+",
-    environment=r"[a-z]+-(cpu|gpu)",
+    environment=r"[a-z-]+",
 
 
 rule all:

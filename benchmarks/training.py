@@ -1,5 +1,6 @@
-"""Times scalestudy's cells beside plain Gluon scripts."""
+"""Times scalestudy's cells beside plain Gluon and PyTorch scripts."""
 
+import json
 import operator
 import os
 import statistics
@@ -18,18 +19,25 @@ from scalestudy.store.attempts import StoredCell
 from scalestudy.study.load import validate
 
 PEER = Path(__file__).resolve().with_name("plain_gluon.py")
-# The model, its batch, devices and timed steps; and for each peer the least ratio to it that is wanted.
+# The engine, the model, its batch, devices and timed steps; and for each peer the least ratio to it that is wanted.
 CASES = {
-    "allreduce": ("alexnet", 16, 2, 8, {"dist_sync": 2.2, "no communication": 0.9}),
-    "alexnet": ("alexnet", 16, 1, 6, {"bare loop": 0.97}),
-    "resnet20": ("resnet20", 32, 1, 25, {"bare loop": 0.97}),
-    "lenet": ("lenet", 64, 1, 400, {"bare loop": 0.9}),
+    "allreduce": ("mxnet", "alexnet", 16, 2, 8, {"dist_sync": 2.2, "no communication": 0.9}),
+    "alexnet": ("mxnet", "alexnet", 16, 1, 6, {"bare loop": 0.97}),
+    "resnet20": ("mxnet", "resnet20", 32, 1, 25, {"bare loop": 0.97}),
+    "lenet": ("mxnet", "lenet", 64, 1, 400, {"bare loop": 0.9}),
+    "torch-alexnet": ("torch", "alexnet", 16, 2, 6, {"bare DDP": 0.97}),
+    "torch-resnet20": ("torch", "resnet20", 32, 2, 30, {"bare DDP": 0.97}),
 }
 
 
-def planned(model, batch, devices, steps):
+def planned(engine, model, batch, devices, steps):
     experiment = {"measure": "throughput", "model": model, "batch": batch, "steps": steps, "repeats": 1}
-    experiment |= {"devices": devices, "baseline_devices": devices, "untimed_steps": max(2, steps // 10)}
+    experiment |= {
+        "engine": engine,
+        "devices": devices,
+        "baseline_devices": devices,
+        "untimed_steps": max(2, steps // 10),
+    }
     plan = Plan(validate({"name": "bench", "experiments": {"bench": experiment}}))
     plan.freeze()
     return plan.entries[0].cell
@@ -45,10 +53,17 @@ def peer(cell, kvstore, port):
     interpreter, machine = Environment.of(cell).ensure(), Machine.detect("cpu")
     sizes = (cell.batch_per_device, cell.channels, cell.image_size, cell.classes, cell.untimed_steps, cell.steps)
     command = [interpreter.python, PEER, cell.model, *map(str, sizes), *["--kvstore", "dist_sync"] * kvstore]
+    if cell.engine == "torch":
+        command = [
+            interpreter.python,
+            PEER.with_name("plain_ddp.py"),
+            json.dumps(cell.to_json()),
+            Path(f"{port}").absolute(),
+        ]
     variables = (
         os.environ | interpreter.variables() | processes.thread_variables(1) | {"PYTHONPATH": str(PACKAGE.parent)}
     )
-    variables |= processes.ps_variables(cell, processes.LOOPBACK, port) if kvstore else {}
+    variables |= processes.ps_variables(cell, processes.LOOPBACK, port) if kvstore else {"GLOO_SOCKET_IFNAME": "lo"}
     started = []
 
     def start(command, devices, **more):
@@ -60,7 +75,7 @@ def peer(cell, kvstore, port):
     try:
         for role in ("scheduler", "server") * kvstore:
             start([interpreter.python, "-c", "import mxnet"], range(cell.devices), DMLC_ROLE=role)
-        workers = [start(command, devices) for devices in cell.worker_devices]
+        workers = [start(command, devices, RANK=str(devices.start)) for devices in cell.worker_devices]
         return len(workers) * min(float(worker.communicate(timeout=600)[0]) for worker in workers)
     finally:
         for process in started:
@@ -78,7 +93,7 @@ def compare(case, rounds):
             return ours(cell) if name == "ours" else peer(cell, name == "dist_sync", port)
 
     speeds = interleaved(["ours", *targets], measure, rounds)
-    title = f"{cell.model}, {cell.devices} x {cell.batch_per_device}, against"
+    title = f"{cell.model} on {cell.engine}, {cell.devices} x {cell.batch_per_device}, against"
     met = [judged(f"{title} {name}", speeds["ours"], speeds[name], target) for name, target in targets.items()]
     if len(targets) == 2:
         ceiling = statistics.median(map(operator.truediv, speeds["no communication"], speeds["dist_sync"]))

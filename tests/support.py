@@ -30,6 +30,8 @@ ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
 SPEED = {"measure": "throughput", "model": "lenet", "batch": 8, "steps": 3, "repeats": 1}
 LEARN = {"measure": "convergence", "model": "lenet", "dataset": "mnist-5k", "epochs": 1, "repeats": 1}
+COMMAND = {"measure": "throughput", "engine": "command", "command": "true", "batch": 8, "repeats": 1}
+COMMAND |= {"metrics": r"speed (?P<samples_per_second>\d+)", "metrics_scope": "job"}
 # 3,200 training images, so 0.3 epochs are 20 steps of 48. Warm-up and cosine decay change the rate at every step.
 EQUIVALENCE = LEARN | {
     **{"model": "lenet_smooth", "dataset": "digits", "scaling": "strong", "batch": 48, "epochs": 0.3},
@@ -74,10 +76,14 @@ def mxnet_python():
 
 
 def in_mxnet(program, *arguments, ranks=1):
-    """Run one of tests/engines/mxnet/programs in the engine's environment, and return what it prints."""
-    interpreter = mxnet_python()
+    return in_engine("mxnet", program, *arguments, ranks=ranks)
+
+
+def in_engine(engine, program, *arguments, ranks=1):
+    """Run one of tests/engines/<engine>/programs in the engine's environment, and return what it prints."""
+    interpreter = mxnet_python() if engine == "mxnet" else Environment(engine).ensure()
     launcher = [interpreter.program("mpiexec.gforker"), "-n", str(ranks)] if ranks > 1 else []
-    path = ROOT / "tests/engines/mxnet/programs" / program
+    path = ROOT / "tests/engines" / engine / "programs" / program
     variables = interpreter.variables() | {"PYTHONPATH": str(ROOT / "src"), "UCX_TLS": "sm,self"}
     return succeeded(run([*launcher, interpreter.python, path, *arguments], env=os.environ | variables, merge=False))
 

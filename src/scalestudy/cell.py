@@ -12,6 +12,7 @@ PROTOCOL = 1
 
 SYNTHETIC = "synthetic"
 NO_SYNC = "none"
+COMMAND = "command"  # The engine that runs a program of the user's.
 NAME_PATTERN = r"[A-Za-z0-9_.-]+-[0-9a-f]{12}"
 
 
@@ -60,6 +61,32 @@ class Cell:
     decay_power: float = 0.0
     validations_per_epoch: int = 1
     simulated_devices: int = 0  # If set, the real devices take turns to stand in for this many.
+    channels_last: bool = False
+    compile: bool = False
+    code_digest: str = ""  # Of the user's own files.
+    command: tuple[str, ...] = ()  # Its words, with their placeholders.
+    params: tuple[str, ...] = ()  # Each as name=value.
+    metrics: tuple[str, ...] = ()
+    metrics_scope: str = ""
+    tokens_per_sample: int = 0
+
+    @property
+    def has_own_model(self) -> bool:
+        return self.engine != COMMAND and ":" in self.model
+
+    @property
+    def keeps_weights(self) -> bool:
+        """Whether it can be resumed, and is scored by a job of its own. A command does neither."""
+        return self.measure == "convergence" and self.engine != COMMAND
+
+    @property
+    def has_servers(self) -> bool:
+        return self.engine == "mxnet" and self.sync == "ps"
+
+    @property
+    def framework(self) -> str:
+        """The engine whose Python it needs. A command may borrow one, and then has it before its version."""
+        return self.engine_version.partition(" ")[0] if self.engine == COMMAND else self.engine
 
     @property
     def devices(self) -> int:
@@ -89,8 +116,8 @@ class Cell:
     @cached_property
     def name(self) -> str:
         digest = hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()
-        model = re.sub(r"[^A-Za-z0-9_.]+", "_", self.model)
         devices, sync = (self.simulated_devices, "simulated") if self.simulated_devices else (self.devices, self.sync)
+        model, sync = (re.sub(r"[^A-Za-z0-9_.]+", "_", word)[:60] for word in (self.model, sync))
         return f"{model}-d{devices}-b{self.global_batch}-{sync}-s{self.seed}-{digest[:12]}"
 
     def to_json(self) -> dict[str, Any]:

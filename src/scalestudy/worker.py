@@ -11,6 +11,7 @@ import signal
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,18 +23,25 @@ from scalestudy.training import work
 from scalestudy.training.interfaces import Engine
 
 
-def _open_engine(cell: Cell, workers: int) -> Engine:
+def _open_engine(cell: Cell, workers: int, model_file: Path | None) -> Engine:
     try:
-        from scalestudy.engines.mxnet.engine import MXNetEngine
+        if cell.engine == "torch":
+            from scalestudy.engines.torch.engine import TorchEngine
+
+            opener: Callable[[Cell, int, Path | None], Engine] = TorchEngine
+        else:
+            from scalestudy.engines.mxnet.engine import MXNetEngine
+
+            opener = MXNetEngine
     except (ImportError, OSError) as error:
         hint = "; `hardware.device: gpu` needs NVIDIA's driver on this machine" if "libcuda" in str(error) else ""
         raise StudyError(f"{sys.executable} cannot load {cell.engine}: {error}{hint}") from error
-    return MXNetEngine(cell, workers)
+    return opener(cell, workers, model_file)
 
 
 def _device_numbers(cell: Cell, rank: int) -> list[int]:
     """Which of its node's devices a worker drives: what its launcher says, else the cell's own numbers."""
-    given = os.environ.get("SCALESTUDY_DEVICES")
+    given = os.environ.get("SCALESTUDY_DEVICES") or os.environ.get("LOCAL_RANK")
     return [int(number) for number in given.split(",")] if given else list(cell.worker_devices[rank])
 
 
@@ -44,6 +52,7 @@ def main() -> None:
     parser.add_argument("spec", type=Path)
     parser.add_argument("attempt", type=Path)
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--model-file", type=Path, help="of a model of your own")
     parser.add_argument("--stage", help="a folder on this node to copy the data to")
     parser.add_argument("--checkpoint-seconds", type=float, default=math.inf)
     arguments = parser.parse_args()
@@ -53,10 +62,10 @@ def main() -> None:
     try:
         cell = read_spec(arguments.spec)
         if arguments.task == "evaluate":
-            work.evaluate(cell, _open_engine(cell, workers=1), arguments.data, attempt)
+            work.evaluate(cell, _open_engine(cell, 1, arguments.model_file), arguments.data, attempt)
             return
         attempt.live.mkdir(parents=True, exist_ok=True)
-        engine = _open_engine(cell, len(cell.worker_devices))
+        engine = _open_engine(cell, len(cell.worker_devices), arguments.model_file)
         numbers = _device_numbers(cell, engine.world.rank)
         whole = work.train(
             cell,

@@ -4,7 +4,7 @@ import json
 
 import h5py
 import pytest
-from support import LEARN, SPEED, store_result, study_of
+from support import COMMAND, LEARN, SPEED, store_result, study_of
 
 from scalestudy.cli.main import main
 
@@ -123,3 +123,26 @@ def test_a_baseline_from_outside_slurm_is_pointed_out(here):
     on_cluster.record("provenance", {"slurm": {"job_id": "7"}})
     assert main(["report"]) == 0
     assert folder.table("scaling")["note"].str.contains("mixes cells that ran on SLURM").tolist() == [False, True]
+
+
+def test_engines_are_set_side_by_side_with_their_speeds_and_parameters(here):
+    folder = here(study_of(SPEED | {"engine": ["mxnet", "torch"], "devices": 2}))
+    for cell in folder.cells().values():
+        attempt = store_result(cell, speed={"mxnet": (100, 150), "torch": (50, 95)}[cell.engine][cell.devices - 1])
+        attempt.outcome["workers"][0]["parameters"] = {"mxnet": 1000, "torch": 1200}[cell.engine]
+        attempt.record("outcome", attempt.outcome)
+    assert main(["report"]) == 0
+    page = folder.report.read_text()
+    assert "mxnet does 150 (no interval) samples/s at an efficiency of 75%, and torch does 95.0" in page
+    assert "parameters are 1,000 on mxnet and 1,200 on torch" in page
+
+
+def test_a_param_is_an_axis_beside_experiments_that_lack_it(here):
+    mine = COMMAND | {"command": "run {width}", "params": {"width": [64, "wide"]}}
+    folder = here({"name": "trial", "experiments": {"mine": mine, "ours": SPEED}})
+    assert main(["report"]) == 0
+    assert folder.table("scaling")[["width", "dataset"]].fillna("").to_numpy().tolist() == [
+        ["64", "unknown"],
+        ["wide", "unknown"],
+        ["", "synthetic"],
+    ]

@@ -1,12 +1,14 @@
 import contextlib
+import math
 import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import LEARN, ROOT, SPEED, study_of
+from support import COMMAND, LEARN, ROOT, SPEED, study_of
 
 from scalestudy.errors import StudyError
+from scalestudy.plan.checks import device_hours
 from scalestudy.plan.state import Plan
 from scalestudy.study import schema
 from scalestudy.study.load import load_study, validate
@@ -47,6 +49,23 @@ def refusal(study):
         (LEARN | {"precision": "fp16"}, "precision", "needs GPUs"),
         (SPEED | {"simulate": True}, "simulate", "only for `measure: convergence`"),
         (LEARN | {"simulate": True, "global_batch": 100}, "global_batch", "no multiple of 32"),
+        (SPEED | {"engine": ["mxnet", "torch"], "sync": "ps"}, "sync", '"ps" for torch; choose from allreduce'),
+        (SPEED | {"engine": "torch", "model": "resnet50_v1b"}, "model", "for torch; did you mean"),
+        (SPEED | {"precision": "bf16"}, "precision", "for mxnet"),
+        (SPEED | {"compile": True}, "compile", "only for `engine: torch`"),
+        (SPEED | {"model": "nets/mine.py"}, "model", "FILE.py:FUNCTION"),
+        (SPEED | {"command": "python train.py"}, "command", "only for `engine: command`"),
+        (COMMAND | {"metrics_scope": None}, "metrics_scope", "wrong by a factor of N"),
+        (COMMAND | {"metrics": "speed ([0-9]+"}, "metrics", "no regular expression"),
+        (COMMAND | {"metrics": "(?P<samples_per_sec>.+)"}, "metrics", 'did you mean "samples_per_second"?'),
+        (COMMAND | {"measure": "convergence", "target": {"val_loss": 1}}, "metrics", "a group named val_loss"),
+        (COMMAND | {"command": "run {batch}"}, "command", 'unknown placeholder "batch"'),
+        (COMMAND | {"command": "run | tee log"}, "command", "no shell runs it"),
+        (COMMAND | {"scaling": "strong", "devices": 2}, "batch", "pass it on with {batch_per_device}"),
+        (COMMAND | {"lr": [1, 2]}, "lr", "would never hear of it"),
+        (COMMAND | {"params": {"width": [1, 2]}}, "params.width", "would never hear of it"),
+        (COMMAND | {"command": "run {status}", "params": {"status": 1}}, "params.status", "this name is taken"),
+        (COMMAND | {"precision": "bf16"}, "precision", "write `params: {precision: ...}`"),
         (LEARN | {"tune": {}}, "tune.lr", "add a line such as"),
         (LEARN | {"tune": {"lr": 1, "warmup": 1}}, "tune.warmup", 'did you mean "warmup_epochs"?'),
         (LEARN | {"tune": {"lr": 1, "batch": 8}}, "target", "shortest time"),
@@ -88,7 +107,7 @@ junk = st.recursive(
 )
 
 
-@given(st.sampled_from([SPEED, LEARN]), st.sampled_from(sorted(schema.Experiment.model_fields)), junk)
+@given(st.sampled_from([SPEED, LEARN, COMMAND]), st.sampled_from(sorted(schema.Experiment.model_fields)), junk)
 def test_any_value_gives_cells_or_a_clear_error(experiment, key, value):
     with contextlib.suppress(StudyError):
         assert all(entry.cell.name for entry in Plan(validate(study_of(experiment | {key: value}))).entries)
@@ -127,3 +146,10 @@ def test_a_given_file_replaces_the_default_study(tmp_path, monkeypatch):
 def test_the_config_s_readme_has_every_key():
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (ROOT / "config/README.md").read_text()))))
     assert {key for section in schema.Section.__subclasses__() for key in section.model_fields} - words == set()
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("config/studies/*")), ids=lambda path: path.stem)
+def test_each_shipped_study_plans_within_its_budget_in_a_new_folder(here, path):
+    here({})
+    plan = Plan(load_study([path.relative_to(ROOT)]))
+    assert 0 < device_hours(plan, plan.jobs_left) <= (plan.study.max_device_hours or math.inf)

@@ -42,7 +42,7 @@ def batch_table(convergence: pd.DataFrame, tuning: pd.DataFrame, axes: Sequence[
 
 def _limits(points: list[Row], base: Row, candidates: list[Row]) -> Row:
     larger = [point for point in points if point["global_batch"] > base["global_batch"]]
-    unchanged = [point for point in larger if pd.notna(point["lr"]) and not _changes(point, base)]
+    unchanged = [point for point in larger if pd.notna(point["augmentation"]) and not _changes(point, base)]
     row: Row = {"baseline_batch": base["global_batch"], "has_trials": bool(candidates), "y_helped": ""}
     notes = []
     for name, tried in (("x", unchanged), ("y", larger if candidates or len(unchanged) < len(larger) else [])):
@@ -81,7 +81,11 @@ def _bracket(points: list[Row], baseline_batch: int) -> tuple[int, float, list[s
 
 def _changes(point: Row, base: Row) -> dict[str, bool]:
     """The settings that differ from the baseline's, and whether each went up."""
-    return {key: level(point[key]) > level(base[key]) for key in _CHANGES if point[key] != base[key]}
+    return {
+        key: level(point[key]) > level(base[key] if pd.notna(base[key]) else 0)
+        for key in _CHANGES
+        if point[key] != base[key] and pd.notna(point[key])
+    }
 
 
 def _helped(point: Row, base: Row, candidates: list[Row]) -> str:

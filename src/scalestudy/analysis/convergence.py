@@ -59,7 +59,8 @@ def _row(point: Point, axes: Sequence[str]) -> Row:
 
 def _notes(point: Point, done: list[Row]) -> Iterator[str]:
     if unscored := len(done) - len(values(done, "test_accuracy")):
-        yield f"{unscored} of {len(done)} not evaluated"
+        yield f"{unscored} of {len(done)} {'printed no test accuracy' if done[0]['clock'] else 'not evaluated'}"
+    yield from {one["clock"] for one in done if one["target"]}
     if any(one["met_at_once"] for one in point.cells + point.time_baseline):
         yield "some cells had met the target by their first validation, so their time to it is an upper bound"
     if point.cells and not point.time_baseline_planned:
@@ -88,13 +89,13 @@ def _parity(point: Point) -> Row:
 def _all_reached(cells: list[Row], unit: str) -> float:
     """NaN unless every cell did. A mean over those that happened to arrive would flatter the point."""
     found = values(cells, f"{unit}_to_target")
-    return geometric_mean(found) if found and len(found) == len(cells) else NAN
+    return float(f"{geometric_mean(found):.12g}") if found and len(found) == len(cells) else NAN
 
 
 def _to_target(point: Point) -> Row:
     if not point.first["target"]:
         return {"target_status": NOT_MEASURED}
-    reached = len(values(point.cells, "samples_to_target"))
+    reached = sum(one["has_reached"] for one in point.cells)
     status = NOT_MEASURED if not point.cells else REACHED if reached == len(point.cells) else NOT_REACHED
     row: Row = {"reached": reached, "target_status": status}
     for unit in ("steps", "samples", "seconds"):

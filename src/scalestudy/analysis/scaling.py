@@ -21,6 +21,7 @@ def scaling_table(cells: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
             for point in listed
         ]
     )
+    table = table.astype({"parameters": "Int64"})
     return table[[column for column in table if column not in POINT_COLUMNS] + list(POINT_COLUMNS)]
 
 
@@ -32,8 +33,8 @@ def speed(cells: list[Row]) -> float:
 
 def _with_input(row: Row, point: Point, synthetic: Point | None) -> Row:
     """A loader that shares its cores with training hides in the step's time, and shows only beside synthetic data."""
-    waits, steps = (sum(values(point.cells, column)) for column in ("input_seconds", "step_seconds"))
-    share = waits / steps if steps else NAN
+    waits, steps = (values(point.cells, column) for column in ("input_seconds", "step_seconds"))
+    share = sum(waits) / sum(steps) if waits else NAN
     others = synthetic.cells if synthetic and not point.first["synthetic"] else []
     speeds = (values(cells, "samples_per_second") for cells in (point.cells, others))
     ratio, _, high = against = around_ratio(speed(point.cells) / speed(others), *speeds)
@@ -61,4 +62,6 @@ def _row(point: Point, axes: Sequence[str]) -> Row:
         "baseline_samples_per_second": base_speed,
         "baseline_devices": point.baseline_planned[0]["devices"],
         "measure": point.first["measure"],
+        "unit": point.first["unit"],
+        "parameters": max(values(point.cells, "parameters"), default=NAN),
     }

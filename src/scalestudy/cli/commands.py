@@ -33,7 +33,14 @@ def plan(study: Plan, profile: str | None) -> None:
     for name in study.to_train:
         entry, request = study.cells[name], study.request("train", name)
         cell, limit = entry.cell, f"{request.turns} x " * (request.turns > 1) + str(request.minutes)
-        sizes = [cell.devices, request.nodes, cell.global_batch, f"{cell.lr:g}", limit, f"{request.device_hours:,.2f}"]
+        sizes = [
+            cell.devices,
+            request.nodes,
+            cell.global_batch,
+            f"{cell.lr:g}" * bool(cell.lr),
+            limit,
+            f"{request.device_hours:,.2f}",
+        ]
         rows.append([name, entry.axes["experiment"], *sizes, _why(study, name)])
     if rows:
         columns = ["cell", "experiment", "devices", "nodes", "global_batch", "lr", "minutes", "device_hours", "why"]

@@ -14,6 +14,7 @@ class Source:
     images: int
     classes: int = 10
     channels: int = 1
+    side: int | None = 28
     splits: tuple[str, ...] = ("train", "test")
     class_names: tuple[str, ...] = ()  # Where the files have none.
     url: str = ""
@@ -64,6 +65,7 @@ SOURCES = {
         "CIFAR-10 (Krizhevsky, Nair and Hinton)",
         images=60_000,
         channels=3,
+        side=32,
         url=_CIFAR_URL,
     ),
     "cifar100": Source(
@@ -72,6 +74,7 @@ SOURCES = {
         images=60_000,
         classes=100,
         channels=3,
+        side=32,
         url=_CIFAR_URL,
     ),
     "imagenet": Source(
@@ -84,6 +87,7 @@ SOURCES = {
         images=1_331_167,
         classes=1000,
         channels=3,
+        side=None,
         splits=("train", "val"),
     ),
 }

@@ -5,8 +5,12 @@ import itertools
 import os
 from collections.abc import Iterable
 
+from scalestudy.data.augment import SMALL_SIDE
+from scalestudy.data.dataset import DEFAULT_QUALITY
+from scalestudy.data.images import prepare
 from scalestudy.data.sources.listing import Listing, Pixels
 from scalestudy.data.threads import all_cores, in_order, progress_bar
+from scalestudy.errors import StudyError
 
 
 def image_hash(split: str, index: int, label: int, image: bytes | Pixels) -> int:
@@ -47,3 +51,12 @@ def stamp_of(groups: Iterable[Iterable[object]]) -> str:
         except OSError:
             stamp.update(f"{path!a}\n".encode())
     return stamp.hexdigest()
+
+
+def small_side(listing: Listing) -> int | None:
+    """Of the first image, if that is small and square."""
+    try:
+        _, rows, columns = prepare(next(iter(listing.parts.values())).read(0), None, DEFAULT_QUALITY)
+    except (StudyError, OSError):  # Packing names it.
+        return None
+    return rows if rows == columns <= SMALL_SIDE else None

@@ -20,12 +20,15 @@ class Facts:
     channels: int
     splits: tuple[str, ...]
     is_imagenet: bool = False
+    side: int | None = None  # Of its first image, if that is small and square.
 
     @classmethod
     def of_named(cls, name: str) -> "Facts":
         source = SOURCES[name]
         content = tuple(source.checksums.values())
-        return cls(content, source.images, source.classes, source.channels, source.splits, name == "imagenet")
+        return cls(
+            content, source.images, source.classes, source.channels, source.splits, name == "imagenet", source.side
+        )
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Facts":
@@ -47,6 +50,11 @@ class Dataset:
     folder: str | None = None
     mirror: str | None = None
     stage: str | None = None
+
+    @property
+    def side(self) -> int | None:
+        """The size at which a model with none of its own takes the images. Photos have none either."""
+        return self.resize if self.facts.side and self.resize else self.facts.side
 
     @property
     def own_splits(self) -> dict[str, str]:

@@ -25,6 +25,15 @@ def own_address(interface: str | None, peer: str) -> str:
         raise StudyError(f"{platform.node()} has no route to {peer} ({error}); set `slurm.interface`") from error
 
 
+def interface_of(address: str) -> str:
+    found = [name for name, own in interfaces().items() if own == address]
+    if not found:
+        raise StudyError(
+            f"{address} is not the first address of any interface of {platform.node()}; set `slurm.interface`"
+        )
+    return found[0]
+
+
 def ucx_devices(interface: str, sysfs: Path = Path("/sys")) -> str:
     """Given only an InfiniBand interface's name, UCX would use TCP over it. It must be given the adapter's port."""
     folder = sysfs / "class/net" / interface

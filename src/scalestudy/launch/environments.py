@@ -6,6 +6,7 @@ import logging
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,8 +73,9 @@ class Environment:
     name: str  # That of its lock file, such as mxnet-cpu.
 
     @classmethod
-    def of(cls, cell: Cell) -> "Environment":
-        return cls(f"{cell.engine}-{cell.device}")
+    def of(cls, cell: Cell) -> "Environment | None":
+        """None for a command that brings its own. PyTorch has one wheel for CPUs and GPUs."""
+        return {"mxnet": cls(f"mxnet-{cell.device}"), "torch": cls("torch")}.get(cell.framework)
 
     @property
     def _lock_file(self) -> Path:
@@ -123,4 +125,7 @@ def site_interpreter(engine: str, python: str) -> Interpreter:
 
 
 def interpreter_for(cell: Cell, python: str | None) -> Interpreter:
-    return site_interpreter(cell.engine, python) if python else Environment.of(cell).ensure()
+    if python:
+        return site_interpreter(cell.framework, python)
+    environment = Environment.of(cell)
+    return environment.ensure() if environment else Interpreter(Path(sys.executable), managed=False)

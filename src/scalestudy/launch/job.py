@@ -1,6 +1,6 @@
 """How a cell is to be run: the settings that cannot change its result, and so are not in its name."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,7 @@ class Job:
     exclusive: bool
     after_attempt: int  # The result when it was planned. A later one means that its work has been done.
     site: Site
+    code: list[str] = field(default_factory=list)  # The user's own files, with a model's first.
 
     @property
     def data_folder(self) -> Path | None:
@@ -73,8 +74,8 @@ class Job:
         """Do all that needs the internet."""
         if self.dataset:
             fetch(self.dataset)
-        if not self.python:
-            Environment.of(cell).ensure()
+        if not self.python and (environment := Environment.of(cell)):
+            environment.ensure()
 
     def write(self, path: Path) -> None:
         write_json(path, asdict(self))

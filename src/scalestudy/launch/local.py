@@ -55,7 +55,7 @@ class LocalLauncher:
         cell, machine = self._cell, self._machine
         shared = interpreter.variables() | processes.one_node_variables(cell)
         planned = {}
-        if cell.sync == "ps":
+        if cell.has_servers:
             shared |= processes.ps_variables(cell, processes.LOOPBACK, port)
             # The servers get no cores beyond the cell's own, or `ps` would be timed on more hardware than `allreduce`.
             cores = machine.cores_for(range(cell.devices), cell.cpus_per_device)
@@ -66,13 +66,15 @@ class LocalLauncher:
             cores = machine.cores_for(devices, cell.cpus_per_device)
             numbers = ",".join(str(device % machine.gpus if machine.gpus else device) for device in devices)
             variables = shared | thread_variables(len(cores)) | {"SCALESTUDY_DEVICES": numbers}
+            variables |= processes.rank_variables(cell, rank, processes.LOOPBACK, port)
             planned[f"{RANK}-{rank}"] = Process(worker, variables, cores if cell.needs_whole_machine else [])
         return planned
 
     def commands(self, names: list[str], through_shim: list[str], interpreter: Interpreter) -> list[list[str]]:
         workers = len(self._cell.worker_devices)
-        commands = [[*through_shim, name] for name in names if workers == 1 or not name.startswith(RANK)]
-        if workers > 1:
+        uses_mpi = workers > 1 and self._cell.engine == "mxnet"
+        commands = [[*through_shim, name] for name in names if not (uses_mpi and name.startswith(RANK))]
+        if uses_mpi:
             # MPICH's usual mpiexec listens on every interface, whatever it is told. This one opens no port.
             mpiexec = interpreter.program("mpiexec.gforker", "mpiexec")
             commands.append([mpiexec, "-n", str(workers), *through_shim, RANK])

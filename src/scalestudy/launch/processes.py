@@ -7,9 +7,11 @@ import socket
 import subprocess
 import sys
 import time
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
+from itertools import accumulate
 from typing import Any, Protocol
 
 import psutil
@@ -17,6 +19,7 @@ import psutil
 from scalestudy.cell import Cell
 from scalestudy.launch import shim
 from scalestudy.launch.environments import Interpreter
+from scalestudy.lifetimes import dying_with
 from scalestudy.store import live
 from scalestudy.store.attempts import Attempt, StoredCell
 
@@ -78,8 +81,28 @@ def inherited_variables() -> dict[str, str]:
 
 
 def one_node_variables(cell: Cell) -> dict[str, str]:
-    # Left to itself, UCX listens on every interface. One machine needs only shared memory.
+    """Left to themselves, these libraries listen on other interfaces. One machine needs only shared memory."""
+    if cell.engine != "mxnet":
+        return {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     return {"UCX_TLS": "sm,self,cuda" if cell.device == "gpu" else "sm,self"}
+
+
+def node_of(cell: Cell, rank: int) -> tuple[int, int]:
+    """The worker's node, and the number of that node's first device."""
+    firsts = list(accumulate(cell.layout, initial=0))
+    node = bisect_right(firsts, cell.worker_devices[rank].start) - 1
+    return node, firsts[node]
+
+
+def rank_variables(cell: Cell, rank: int, address: str, port: int) -> dict[str, str]:
+    """Those that torchrun sets. MXNet's workers learn their places from MPI."""
+    if cell.engine == "mxnet":
+        return {}
+    node, first = node_of(cell, rank)
+    local_rank, local_size = (0, 1) if cell.worker_per_node else (rank - first, cell.layout[node])
+    places = {"RANK": rank, "LOCAL_RANK": local_rank, "NODE_RANK": node, "GROUP_RANK": node, "MASTER_PORT": port}
+    sizes = {"WORLD_SIZE": len(cell.worker_devices), "LOCAL_WORLD_SIZE": local_size}
+    return {"MASTER_ADDR": address} | {key: str(number) for key, number in (places | sizes).items()}
 
 
 def ps_variables(cell: Cell, address: str, port: int) -> dict[str, str]:
@@ -95,12 +118,16 @@ def ps_variables(cell: Cell, address: str, port: int) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def reserved_port() -> Iterator[int]:
-    """A free port. It stays bound, so the kernel gives it to no other cell; the scheduler can still listen on it."""
+def reserved_port(hold: bool = True) -> Iterator[int]:
+    """A free port. While it is held the kernel gives it to no other cell, and only a server that sets SO_REUSEADDR
+    can listen on it. Ours do; a user's program may not."""
     with socket.socket() as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("", 0))
-        yield holder.getsockname()[1]
+        port = holder.getsockname()[1]
+        if not hold:
+            holder.close()
+        yield port
 
 
 @contextlib.contextmanager
@@ -123,7 +150,7 @@ def started(
                     stdout=output,
                     stderr=subprocess.STDOUT,
                     start_new_session=True,
-                    preexec_fn=shim.dying_with(os.getpid()),
+                    preexec_fn=dying_with(os.getpid()),
                 )
                 children.append(child)
         yield children

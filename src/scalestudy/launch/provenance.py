@@ -11,7 +11,17 @@ from scalestudy.cell import Cell
 from scalestudy.installation import WORKFLOW
 from scalestudy.store.attempts import StoredCell
 
-_TUNING_PREFIXES = ("MXNET_", "NCCL_", "UCX_", "MPIR_CVAR_", "DNNL_", "CUDA_VISIBLE_DEVICES")
+_TUNING_PREFIXES = (
+    "MXNET_",
+    "NCCL_",
+    "GLOO_",
+    "TORCH",
+    "PYTORCH_",
+    "UCX_",
+    "MPIR_CVAR_",
+    "DNNL_",
+    "CUDA_VISIBLE_DEVICES",
+)
 
 
 def describe(stored: StoredCell, on_slurm: bool) -> dict[str, Any]:

@@ -1,14 +1,18 @@
 """Runs one attempt of a cell, or scores the weights that it saved."""
 
 import logging
+import math
 import os
 import shlex
 import shutil
 import subprocess
+import sys
 import time
 from typing import Any
 
-from scalestudy.cell import Cell
+from scalestudy import own_code
+from scalestudy.cell import COMMAND, Cell
+from scalestudy.command import result
 from scalestudy.data.packed import is_packed
 from scalestudy.errors import StudyError
 from scalestudy.launch import processes, provenance, shim, slurm
@@ -18,6 +22,7 @@ from scalestudy.launch.local import LocalLauncher
 from scalestudy.launch.processes import Launcher
 from scalestudy.launch.srun import SlurmLauncher
 from scalestudy.launch.watch import CellFailed, Watch, ending, tail
+from scalestudy.lifetimes import dying_with
 from scalestudy.store.attempts import FINISHED, Attempt, StoredCell, in_brief, read_spec
 from scalestudy.store.trace import read_result
 
@@ -69,10 +74,14 @@ def _run(stored: StoredCell, attempt: Attempt, cell: Cell, job: Job, launcher: L
     def note(**values: Any) -> None:
         attempt.record("provenance", attempt.provenance | values)
 
-    with launcher.turn(timed=cell.needs_whole_machine), processes.reserved_port() as port:
+    if attempt.number == 1 and cell.engine == COMMAND and (earlier := result.earlier_run(cell)):
+        log.info("%s is read from the output in %s", stored.name, earlier.folder)
+        result.read_again(cell, earlier, attempt)
+        return read_result(attempt.trace)
+    with launcher.turn(timed=cell.needs_whole_machine), processes.reserved_port(hold=cell.engine != COMMAND) as port:
         note(**provenance.describe(stored, isinstance(launcher, SlurmLauncher)), **launcher.describe())
-        interpreter = _prepare(job, launcher)
-        worker = _worker_command("train", interpreter, stored, attempt, job)
+        interpreter = _prepare(cell, job, launcher)
+        worker = _worker_command("train", interpreter, stored, attempt, job, cell)
         planned = launcher.plan(worker, interpreter, port)
         variables = provenance.tuning_variables(os.environ | planned[f"{shim.RANK}-0"].variables)
         note(worker_command=shlex.join(worker), variables=variables)
@@ -85,31 +94,31 @@ def _run(stored: StoredCell, attempt: Attempt, cell: Cell, job: Job, launcher: L
                 note(unreliable="it was suspended for a while")
     if not whole:
         return CellFailed("it stopped near its time limit", status="interrupted").outcome | {"at_time_limit": True}
-    result = read_result(attempt.trace)
-    if result["status"] == "done" and result["steps"] <= cell.untimed_steps:
+    outcome = read_result(attempt.trace)
+    if outcome["status"] == "done" and outcome.get("steps", math.inf) <= cell.untimed_steps:
         note(unreliable="it had no more steps than `untimed_steps`")
-    note(unreliable=attempt.provenance["unreliable"] or provenance.crowding(cell, result["workers"]))
-    return result
+    note(unreliable=attempt.provenance["unreliable"] or provenance.crowding(cell, outcome["workers"]))
+    return outcome
 
 
 def evaluate(name: str) -> None:
     """Score the cell's result on the test split, unless that has been done."""
     stored = StoredCell(name)
     cell, job, launcher = _open(stored)
-    if cell.measure != "convergence" or stored.result is None:
+    if not cell.keeps_weights or stored.result is None:
         raise StudyError(f"{name} has no weights to score; only a finished convergence cell has")
     if stored.needs_evaluation:
         path = stored.result.log("evaluate")
         with launcher.turn(timed=False), path.open("wb") as output:
-            interpreter = _prepare(job, launcher)
+            interpreter = _prepare(cell, job, launcher)
             code = subprocess.call(
-                _worker_command("evaluate", interpreter, stored, stored.result, job),
+                _worker_command("evaluate", interpreter, stored, stored.result, job, cell),
                 env=processes.inherited_variables()
                 | interpreter.variables()
                 | processes.thread_variables(cell.cpus_per_device),
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                preexec_fn=shim.dying_with(os.getpid()),
+                preexec_fn=dying_with(os.getpid()),
             )
         if code:
             raise StudyError(f"{tail(path)}\nthe evaluation of {name} {ending(code)}".strip())
@@ -126,15 +135,23 @@ def _open(stored: StoredCell) -> tuple[Cell, Job, Launcher]:
     return cell, job, SlurmLauncher(cell, job, job_id) if job_id else LocalLauncher(cell, job)
 
 
-def _prepare(job: Job, launcher: Launcher) -> Interpreter:
+def _prepare(cell: Cell, job: Job, launcher: Launcher) -> Interpreter:
     """A finished cell declares no inputs, so when it is forced to run again they may be gone."""
+    own_code.check_unchanged(job.code, cell.code_digest)
     if job.dataset and job.data_folder and not is_packed(job.data_folder):
         pack(job.dataset)
     return launcher.interpreter()
 
 
-def _worker_command(task: str, interpreter: Interpreter, stored: StoredCell, attempt: Attempt, job: Job) -> list[str]:
+def _worker_command(
+    task: str, interpreter: Interpreter, stored: StoredCell, attempt: Attempt, job: Job, cell: Cell
+) -> list[str]:
+    if cell.engine == COMMAND:  # A site's set-up and container go round the program, not round what watches it.
+        borrowed = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', str(interpreter.python.parent)] * bool(cell.framework)
+        watcher = [sys.executable, "-P", "-m", "scalestudy.command.worker", str(stored.spec), str(attempt.folder)]
+        return [*watcher, *interpreter.prefix, *borrowed]
     options = ["--data", str(job.data_folder)] if job.data_folder else []
     options += ["--stage", job.dataset.stage] if job.dataset and job.dataset.stage else []
+    options += ["--model-file", job.code[0]] if cell.has_own_model else []
     options += ["--checkpoint-seconds", str(job.checkpoint_seconds)]
     return interpreter.command("scalestudy.worker", task, str(stored.spec), str(attempt.folder), *options)

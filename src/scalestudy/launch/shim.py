@@ -3,38 +3,24 @@
 mpiexec tells only that some rank failed, and mixes all output. With a shim the first rank to fail is known.
 """
 
-import ctypes
 import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from scalestudy.errors import StudyError
 from scalestudy.launch import pmi
-from scalestudy.launch.addresses import own_address, ucx_devices
+from scalestudy.launch.addresses import interface_of, own_address, ucx_devices
+from scalestudy.lifetimes import dying_with
 from scalestudy.store import live
 
 # As a process name, each of these gets the number that mpiexec or srun gives.
 RANK = "rank"
 SERVER = "server"
 _RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
-_PR_SET_PDEATHSIG = 1
-
-
-def dying_with(parent: int) -> Callable[[], None]:
-    """A function that has the kernel kill the calling process when its parent ends, even by `kill -9`."""
-    prctl = ctypes.CDLL(None).prctl
-
-    def arrange() -> None:
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != parent:
-            os._exit(1)
-
-    return arrange
 
 
 def _node_variables(plan: dict[str, Any]) -> dict[str, str]:
@@ -51,6 +37,10 @@ def _node_variables(plan: dict[str, Any]) -> dict[str, str]:
         variables["DMLC_NODE_HOST"] = own_address(interface, root)
     if interface:
         variables["UCX_NET_DEVICES"] = ucx_devices(interface)
+    if master := plan["variables"].get("MASTER_ADDR"):
+        # Left to itself, gloo takes the address of the node's name, which on many systems is the loopback.
+        variables["GLOO_SOCKET_IFNAME"] = interface or interface_of(own_address(None, master))
+        variables |= {"NCCL_SOCKET_IFNAME": f"={interface}"} if interface else {}
     return variables
 
 

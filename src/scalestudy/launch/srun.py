@@ -7,7 +7,6 @@ import signal
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 from scalestudy.cell import Cell
@@ -40,7 +39,7 @@ class SlurmLauncher:
         self._nodes = slurm.nodes_of(job_id)
         self._deadline = time.monotonic() + slurm.seconds_left(job_id)
         # Time to reach a pause and to write a checkpoint.
-        self._margin = min(300, max(30, 3 * job.time_limit_minutes)) if cell.measure == "convergence" else LAST_SECONDS
+        self._margin = min(300, max(30, 3 * job.time_limit_minutes)) if cell.keeps_weights else LAST_SECONDS
         self._stop_asked = False
 
     def describe(self) -> dict[str, Any]:
@@ -55,7 +54,7 @@ class SlurmLauncher:
         prefix = ["bash", "--login", "-c", script, "setup"] * bool(site.setup) + shlex.split(site.container or "")
         if prefix and self._job.python:  # It may exist only in the container, or after a `module load`.
             return Interpreter.unchecked(self._job.python, prefix)
-        if not self._job.python and not (environment := Environment.of(self._cell)).ready:
+        if not self._job.python and (environment := Environment.of(self._cell)) and not environment.ready:
             # Building it here would first delete it, under every other job.
             raise StudyError(
                 f"{self._nodes[0]} cannot see {environment.folder}/bin/python, or the Python that it links to; put "
@@ -89,22 +88,22 @@ class SlurmLauncher:
         if len(cell.layout) == 1:
             address, interface = processes.LOOPBACK, None
             shared |= processes.one_node_variables(cell)
-        elif interpreter.managed:
+        elif interpreter.managed and cell.engine == "mxnet":
             # MPICH has its own shared memory inside a node. UCX's would also join nodes that share a kernel.
             shared["UCX_TLS"] = "^sm"
         planned = {}
-        if cell.sync == "ps":
+        if cell.has_servers:
             shared |= processes.ps_variables(cell, address, port)
             server = interpreter.command(processes.SERVER_MODULE)
             variables = shared | thread_variables(cell.cpus_per_device)
             planned[SCHEDULER] = Process(server, variables | {"DMLC_ROLE": SCHEDULER})
             for node in range(len(cell.layout)):
                 planned[f"{SERVER}-{node}"] = Process(server, variables | {"DMLC_ROLE": SERVER}, [], node, interface)
-        firsts = [0, *accumulate(cell.layout)]
         for rank, devices in enumerate(cell.worker_devices):
-            node = max(node for node, first in enumerate(firsts) if first <= devices.start)
-            numbers = ",".join(str(device - firsts[node]) for device in devices)
+            node, first = processes.node_of(cell, rank)
+            numbers = ",".join(str(device - first) for device in devices)
             variables = shared | thread_variables(len(devices) * cell.cpus_per_device) | {"SCALESTUDY_DEVICES": numbers}
+            variables |= processes.rank_variables(cell, rank, address, port)
             planned[f"{RANK}-{rank}"] = Process(worker, variables, [], node, interface)
         return planned
 
@@ -120,9 +119,12 @@ class SlurmLauncher:
         # `plane` fills each node before the next. There is no --gpus-per-task: a worker that cannot see its
         # neighbours' GPUs cannot copy to them directly. Each takes its own by number.
         ranks = [f"--ntasks={workers}", f"--distribution=plane={per_node}", f"--cpus-per-task={node_cpus // per_node}"]
-        ranks += ["--cpu-bind=cores", f"--mpi={self._job.site.mpi if workers > 1 else 'none'}"]
+        ranks += [
+            "--cpu-bind=cores",
+            f"--mpi={self._job.site.mpi if workers > 1 and cell.engine == 'mxnet' else 'none'}",
+        ]
         helpers = [[*through_shim, SCHEDULER], [*srun, *servers, "--mpi=none", *through_shim, SERVER]]
-        return [*helpers * (cell.sync == "ps"), [*srun, *ranks, *through_shim, RANK]]
+        return [*helpers * cell.has_servers, [*srun, *ranks, *through_shim, RANK]]
 
     def check(self, attempt: Attempt) -> None:
         """SLURM's warning signal reaches the workers or kills the job, so the launcher watches the clock itself."""

@@ -113,7 +113,7 @@ class Watch:
         beats = [self._look(name, "beat") for name in self._ranks]
         # Workers wait for each other, so the cell has stalled only when none of them moves.
         silent = min(seconds for _, seconds in beats)
-        if beats[0][0].get("step"):
+        if any(beat.get("step") for beat, _ in beats):
             slowest = max(beat.get("slowest_step_seconds", 0) for beat, _ in beats)
             key, limit = "stall_seconds", max(self.job.stall_seconds, STALL_STEPS * slowest, 2 * live.BEAT_SECONDS)
         else:

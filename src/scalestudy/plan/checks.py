@@ -1,5 +1,6 @@
 """Whether the jobs that are left may run, and can."""
 
+import shutil
 from collections.abc import Iterable
 
 from scalestudy.errors import StudyError
@@ -55,5 +56,12 @@ def check_cluster(plan: Plan, jobs: Jobs) -> None:
 
 
 def _check_python(plan: Plan, name: str) -> None:
+    entry = plan.cells[name]
     if python := plan.job(name).python:
-        site_interpreter(plan.cells[name].cell.engine, python)
+        site_interpreter(entry.cell.framework, python)
+    for program in entry.cell.command[:1] if not entry.cell.framework else ():
+        if "{" not in program and not shutil.which(program):
+            raise StudyError(
+                f"experiments.{entry.axes['experiment']}.command: {program} is not on the PATH, or cannot be run; "
+                "activate its environment first, or give its path"
+            )

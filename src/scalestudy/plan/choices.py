@@ -37,6 +37,6 @@ class Choices:
                 return now, list(dict.fromkeys(entry.cell.name for entry in entries))
             if time.monotonic() >= deadline:
                 raise StudyError(
-                    f"the trials of {entries[0].series} have ended, but not all their results can be seen; run again"
+                    f"the trials of {entries[0].series} cannot all be seen, or its code was edited; run again"
                 )
             time.sleep(2)

@@ -19,7 +19,9 @@ from scalestudy.study.messages import unknown
 def resolve(study: schema.Study) -> dict[str, Dataset]:
     """Those that an experiment uses, without synthetic data."""
     found = {}
-    used = {name for experiment in study.experiments.values() for name in experiment.dataset}
+    used = {
+        name for experiment in study.experiments.values() if not experiment.is_command for name in experiment.dataset
+    }
     for name, settings in datasets_of(study).items():
         if name in used and settings.source != SYNTHETIC:
             try:
@@ -71,6 +73,7 @@ def _facts(source: str, root: str | None) -> Facts:
         channels=listing.channels,
         splits=tuple(listing.parts),
         is_imagenet=listing.kind == sources.imagenet.KIND,
+        side=content.small_side(listing),
     )
     write_json(note, {"stamp": stamp, "facts": asdict(facts)})
     return facts

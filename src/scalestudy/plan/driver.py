@@ -83,7 +83,7 @@ class Driver:
         for name in self.plan.datasets:
             if not packed.is_packed(DATA / name):
                 (DATA / name / packed.DESCRIPTION).unlink(missing_ok=True)
-        for environment in {Environment.of(entry.cell) for entry in self.plan.cells.values()}:
+        for environment in filter(None, {Environment.of(entry.cell) for entry in self.plan.cells.values()}):
             _set_marker(ENVIRONMENT_MARKERS / environment.name, environment.ready)
         # Time stamps cannot show that a cell has left the study, or that an older config is back. A new file can.
         self._outdated.unlink(missing_ok=True)
@@ -140,8 +140,8 @@ class Driver:
     def _needs(self, name: str) -> list[Any]:
         job = self.plan.job(name)
         needs = [job.data_folder / packed.DESCRIPTION] if job.data_folder else []
-        if not job.python:
-            needs.append(ENVIRONMENT_MARKERS / Environment.of(self.plan.cells[name].cell).name)
+        if not job.python and (environment := Environment.of(self.plan.cells[name].cell)):
+            needs.append(ENVIRONMENT_MARKERS / environment.name)
         return [ancient(str(path)) for path in needs]
 
     def _cell_of(self, wildcards: Any) -> str:

@@ -111,7 +111,7 @@ def for_training(study: Study, experiment: Experiment, entry: Entry) -> Request:
         minutes=_minutes(experiment),
         exclusive=exclusive,
         whole_cores=cell.device == "cpu",
-        turns=1 if timed else 1 + experiment.continuations,
+        turns=1 + experiment.continuations * cell.keeps_weights,
         devices_held=len(cell.layout) * ((exclusive and study.hardware.devices_per_node) or per_node),
     )
 

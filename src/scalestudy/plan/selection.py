@@ -38,16 +38,15 @@ def _by_axes(plan: Plan, filters: dict[str, set[str]]) -> set[str]:
 
     rows = [(entry.cell.name, values(entry)) for entry in plan.entries if entry.role != Role.WAITING]
     for axis, wanted in filters.items():
-        if axis not in rows[0][1]:
-            raise StudyError(unknown("axis", axis, rows[0][1]))
-        present = {row[axis] for _, row in rows}
+        if not (present := {row[axis] for _, row in rows if axis in row}):
+            raise StudyError(unknown("axis", axis, {key for _, row in rows for key in row}))
         for text in sorted(wanted):
             if not any(_equal(value, text) for value in present):
                 raise StudyError(unknown("value", text, map(str, present), f" for {axis}"))
     found = {
         name
         for name, row in rows
-        if all(any(_equal(row[axis], text) for text in wanted) for axis, wanted in filters.items())
+        if all(any(_equal(row.get(axis), text) for text in wanted) for axis, wanted in filters.items())
     }
     if not found:
         raise StudyError(f"no cell of this study has those values of {' and '.join(filters)} together")
@@ -56,6 +55,8 @@ def _by_axes(plan: Plan, filters: dict[str, set[str]]) -> set[str]:
 
 def _equal(value: object, text: str) -> bool:
     try:
+        if isinstance(value, bool):
+            return str(value).lower() == text.lower()
         return value == float(text) if isinstance(value, int | float) else str(value) == text
     except ValueError:
         return False

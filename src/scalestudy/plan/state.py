@@ -23,9 +23,13 @@ from scalestudy.plan.tuning import Tuning
 from scalestudy.store.attempts import RESULTS, StoredCell
 from scalestudy.study.entry import Entry, Role
 from scalestudy.study.matrix import expand
+from scalestudy.study.resolve import code_files
 from scalestudy.study.schema import Experiment, Study
 
 DRIVER_LOCK = Path(".snakemake/scalestudy.lock")
+# By whether the job may be long silent: a command that prints once an epoch, or a model that is being compiled.
+STALL_SECONDS = {False: 60, True: 3600}
+STARTUP_SECONDS = {False: 600, True: 3600}
 
 
 def unstarted_status(driver_running: bool | None) -> str:
@@ -47,15 +51,15 @@ class Plan:
             if entry.role != Role.WAITING:
                 self.cells.setdefault(entry.cell.name, entry)
         self.stored = {name: StoredCell(name) for name in self.cells}
-        # Trials never see the test split.
-        self.scored = {one.cell.name for one in self.entries if one.role == Role.REPEAT and one.cell.epochs}
+        # Trials never see the test split, and a command scores itself.
+        self.scored = {one.cell.name for one in self.entries if one.role == Role.REPEAT and one.cell.keeps_weights}
 
     def extend(self, later: "Plan", names: Iterable[str]) -> None:
         """Take in repeats that a later plan of the same study has."""
         for name in names:
             self.cells.setdefault(name, later.cells[name])
             self.stored.setdefault(name, later.stored[name])
-            self.scored.add(name)
+            self.scored |= later.scored & {name}
 
     @property
     def folder(self) -> Path:
@@ -81,7 +85,11 @@ class Plan:
 
     @cached_property
     def later_requests(self) -> list[Request]:
-        return [self.request_of(rule, entry) for entry in self.waiting for rule in ("train", "evaluate")]
+        return [
+            self.request_of(rule, entry)
+            for entry in self.waiting
+            for rule in ("train", "evaluate")[: 1 + entry.cell.keeps_weights]
+        ]
 
     @cached_property
     def datasets(self) -> dict[str, str]:
@@ -116,20 +124,21 @@ class Plan:
 
     def job(self, name: str) -> Job:
         entry, experiment, request = self.cells[name], self._experiment(name), self.request("train", name)
-        engine = next((settings for key, settings in self.study.engines.items() if key == entry.cell.engine), None)
+        engine = next((settings for key, settings in self.study.engines.items() if key == entry.cell.framework), None)
         site = self.study.slurm
         return Job(
             dataset=entry.dataset,
             python=engine.python if engine else None,
             oversubscribe=self.study.hardware.oversubscribe,
-            stall_seconds=experiment.stall_seconds,
-            startup_seconds=experiment.startup_seconds,
+            stall_seconds=experiment.stall_seconds or STALL_SECONDS[experiment.is_command],
+            startup_seconds=experiment.startup_seconds or STARTUP_SECONDS[experiment.is_command or entry.cell.compile],
             checkpoint_seconds=experiment.checkpoint_seconds,
             time_limit_minutes=request.minutes,
             continuations=experiment.continuations,
             exclusive=request.exclusive,
             after_attempt=result.number if (result := self.stored[name].result) else 0,
             site=Site(site.interface, site.mpi, site.setup, site.container),
+            code=code_files(experiment, entry.axes["model"]),
         )
 
     def freeze(self, names: Iterable[str] | None = None) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 from scalestudy.analysis.batches import batch_table
 from scalestudy.analysis.convergence import convergence_table
 from scalestudy.analysis.scaling import scaling_table
+from scalestudy.cell import COMMAND, SYNTHETIC, Cell
 from scalestudy.data.catalogue import SOURCES
 from scalestudy.files import read_json
 from scalestudy.launch.job import summary_file
@@ -21,7 +22,7 @@ from scalestudy.report.findings import Failure, Findings
 from scalestudy.store.tables import learning_curve, result_row
 from scalestudy.store.trace import CurvePoint
 from scalestudy.study.entry import Entry, Role
-from scalestudy.study.matrix import axis_columns
+from scalestudy.study.matrix import UNKNOWN, axis_columns
 from scalestudy.study.schema import Experiment
 from scalestudy.study.searches import SETTINGS
 
@@ -40,6 +41,7 @@ _ONLY_FOR_POINTS = (
         "target_metric",
         "target_value",
         "met_at_once",
+        "has_reached",
         "noise_probes",
         "work",
         "channels",
@@ -52,13 +54,17 @@ def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
     statuses = plan.statuses(driver_running) | {"": unstarted_status(driver_running)}
     results = {name: result_row(stored, plan.failure(name)) for name, stored in plan.stored.items()}
     results[""] = result_row(None, "")
-    curves = {name: learning_curve(stored) for name, stored in plan.stored.items() if plan.cells[name].cell.epochs}
+    curves = {
+        name: learning_curve(stored)
+        for name, stored in plan.stored.items()
+        if plan.cells[name].cell.measure == "convergence"
+    }
     # A point whose recipe is not yet chosen has its rows, without a cell. The time baseline has not even a batch.
     entries = [entry for entry in plan.entries if entry.listed or entry.role != Role.WAITING]
     rows = []
     for entry in entries:
         name = "" if entry.role == Role.WAITING else entry.cell.name
-        row = {axis: entry.axes[axis] for axis in axes} | {"cell": name, "status": statuses[name]} | _planned(entry)
+        row = {axis: entry.axes.get(axis) for axis in axes} | {"cell": name, "status": statuses[name]} | _planned(entry)
         curve = curves.get(name, []) if statuses[name] == "done" else []  # What diverged has not reached a target.
         rows.append(row | _judged(plan.study.experiments[entry.axes["experiment"]], curve) | results[name])
     runs = _table([row for row in rows if row["role"] != Role.TRIAL])
@@ -103,15 +109,21 @@ def _planned(entry: Entry) -> dict[str, Any]:
         "basis": "simulated" if cell.simulated_devices else "measured",
         "nodes": len(cell.layout),
         "batch_per_device": cell.batch_per_device,
-        **{key: None if entry.role == Role.WAITING else getattr(cell, key) for key in SETTINGS},
+        **(dict.fromkeys(SETTINGS) if entry.role == Role.WAITING else _recipe(cell)),
         "seed": cell.seed,
         **{key: getattr(entry, key) for key in _OF_ENTRY},
-        "synthetic": entry.dataset is None,
+        "synthetic": cell.engine != COMMAND and cell.dataset_digest == SYNTHETIC,
         "classes": cell.classes,
         "channels": cell.channels,
         # Equal for the cells that do the same arithmetic, whatever their data.
         "work": replace(cell, dataset_digest="", augmentation="none", classes=0, channels=0, seed=0, steps=0).name,
     }
+
+
+def _recipe(cell: Cell) -> dict[str, Any]:
+    if cell.engine == COMMAND:
+        return {"lr": cell.lr or None, "augmentation": UNKNOWN, "warmup_epochs": cell.warmup_epochs or None}
+    return {key: getattr(cell, key) for key in SETTINGS}
 
 
 def _judged(experiment: Experiment, curve: list[CurvePoint]) -> dict[str, Any]:
@@ -122,16 +134,18 @@ def _judged(experiment: Experiment, curve: list[CurvePoint]) -> dict[str, Any]:
     # The noise scale grows as a model learns. What bears on the critical batch is its size on the way to the target.
     probes = [(one.gradient_variance, one.gradient_square) for one in curve if not met or one.step <= met.step]
     return {
+        "unit": experiment.unit,
+        "has_reached": bool(met),
         "parity_margin": experiment.parity_margin,
         "target": metric and f"{metric} {'<=' if metric == 'val_loss' else '>='} {value:g}",
         "target_metric": metric,
         "target_value": value,
         "val_accuracy": curve[-1].val_accuracy if curve else None,
         "val_loss": curve[-1].val_loss if curve else None,
-        "steps_to_target": met and met.step,
-        "samples_to_target": met and met.samples,
+        "steps_to_target": round(met.step) if met and met.step > 0 else None,
+        "samples_to_target": round(met.samples) if met and met.samples > 0 else None,
         "seconds_to_target": met and met.train_seconds,
-        "met_at_once": bool(met and met.step == curve[0].step),
+        "met_at_once": bool(met and met is curve[0]),
         "noise_probes": [probe for probe in probes if math.isfinite(sum(probe))],
     }
 

@@ -46,7 +46,7 @@ class Candidate:
         return [learning_curve(stored) for stored in self._stored] if set(self.statuses) == {"done"} else []
 
     def at_end(self, figure: str) -> float:
-        return fmean(getattr(curve[-1], figure) for curve in self._curves) if self._curves else math.nan
+        return fmean(getattr(curve[-1], figure) for curve in self._curves) if self.has_learnt else math.nan
 
     def to_target(self, figure: str) -> float:
         """NaN unless every trial met it."""
@@ -58,8 +58,12 @@ class Candidate:
         return level(getattr(self.trials[0].cell, "batch_per_device" if setting == "batch" else setting))
 
     @property
+    def has_reached(self) -> bool:
+        return self.has_learnt and all(arrival(curve, self.experiment.target) for curve in self._curves)
+
+    @property
     def has_learnt(self) -> bool:
-        return bool(self._curves)
+        return bool(self._curves) and all(self._curves)
 
     @property
     def timing(self) -> tuple[frozenset[str], bool]:
@@ -69,11 +73,15 @@ class Candidate:
 
     def rank(self, goal: str) -> tuple[float, ...]:
         """The least wins. Samples stand for time, which at one batch differs by little but noise."""
-        if not self._curves:  # If no candidate learns, the most cautious is repeated, and that is the point's result.
+        if (
+            not self.has_learnt
+        ):  # If no candidate learns, the most cautious is repeated, and that is the point's result.
             return math.inf, math.inf, math.inf, self.level("lr"), -self.level("warmup_epochs")
         ends = [-self.at_end("val_accuracy"), self.at_end("val_loss")]
         by_loss = bool(self.experiment.target and self.experiment.target.val_loss)
-        figures = [self.to_target("samples") if goal == "target" else 0, *(ends[::-1] if by_loss else ends)]
+        # A command may print neither its steps nor its epochs.
+        unit = next((one for one in ("samples", "epoch") if self.at_end(one) > 0), "train_seconds")
+        figures = [self.to_target(unit) if goal == "target" else 0, *(ends[::-1] if by_loss else ends)]
         return tuple(math.inf if math.isnan(figure) else figure for figure in figures)
 
 

@@ -23,7 +23,7 @@ def tuning_table(tuning: Tuning, axes: Sequence[str], statuses: dict[str, str]) 
         for candidate in search.candidates:
             first, names = candidate.trials[0], [trial.cell.name for trial in candidate.trials]
             rows.append(
-                {axis: first.axes[axis] for axis in shown}
+                {axis: first.axes.get(axis) for axis in shown}
                 | {setting: getattr(first.cell, setting) for setting in SETTINGS}
                 | {figure: candidate.at_end(figure) for figure in ("val_accuracy", "val_loss")}
                 | {
@@ -43,4 +43,4 @@ def tuning_table(tuning: Tuning, axes: Sequence[str], statuses: dict[str, str]) 
 def _target_status(candidate: Candidate) -> str:
     if not (candidate.experiment.target and set(candidate.statuses) <= {"done", "diverged"}):
         return NOT_MEASURED
-    return REACHED if candidate.to_target("samples") > 0 else NOT_REACHED
+    return REACHED if candidate.has_reached else NOT_REACHED

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers repeat the distinction for print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -43,3 +44,12 @@ def look(place: int) -> dict[str, Any]:
 
 def error_bars(rows: pd.DataFrame, column: str) -> list["pd.Series[float]"]:
     return [(rows[column] - rows[f"{column}_low"]).abs(), (rows[f"{column}_high"] - rows[column]).abs()]
+
+
+def plain_ticks(axis: Any) -> None:
+    """For a logarithmic axis, whose usual labels need the mathematics that STYLE turns off."""
+    write = EngFormatter(sep="")
+    low, high = axis.get_data_interval()
+    between = "2345678" if high < 3 * low else "25" if high < 100 * low else ""
+    axis.set_major_formatter(write)
+    axis.set_minor_formatter(lambda value, _: write(value) * (f"{value:e}"[0] in between))

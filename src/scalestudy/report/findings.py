@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from scalestudy.cell import COMMAND
+
 
 class Failure(NamedTuple):
     cell: str
@@ -31,4 +33,6 @@ class Findings:
 
     def data_kind(self, series: str) -> str:
         rows = self.runs[self.runs["series"] == series]
+        if rows["engine"].iloc[0] == COMMAND:
+            return f"the program's own data ({rows['dataset'].iloc[0]})"
         return "synthetic data" if rows["synthetic"].iloc[0] else f"real data ({rows['dataset'].iloc[0]})"

@@ -25,7 +25,7 @@ def _read_if_present(path: Path) -> dict[str, Any]:
 
 def in_brief(outcome: dict[str, Any]) -> str:
     speed = outcome.get("samples_per_second")
-    return f"{speed:,.1f} samples/s" if speed else str(outcome.get("reason", "simulated"))
+    return f"{speed:,.1f} samples/s" if speed else str(outcome.get("reason", "done"))
 
 
 def read_spec(path: Path) -> Cell:
@@ -52,6 +52,11 @@ class Attempt:
     @property
     def weights(self) -> Path:
         return self.folder / "weights.npz"
+
+    @property
+    def printed(self) -> Path:
+        """A command's lines, each after the seconds at which it came."""
+        return self.folder / "printed.tsv"
 
     @property
     def live(self) -> Path:

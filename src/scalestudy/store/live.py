@@ -29,6 +29,8 @@ def read(folder: Path, process: str, kind: str) -> dict[str, Any]:
 
 def position(folder: Path, process: str) -> str:
     beat = read(folder, process, "beat")
+    if beat.get("step") and not beat["steps"]:  # A command's steps are not known.
+        return f"at line {beat['step']} of its output"
     return f"at step {beat['step']} of {beat['steps']}" if beat.get("step") else "at start-up"
 
 

@@ -26,6 +26,7 @@ def result_row(stored: StoredCell | None, failure: str) -> dict[str, Any]:
             key: max((worker[key] for worker in workers if key in worker), default=None)
             for key in ("parameters", "peak_host_bytes", "peak_device_bytes")
         },
+        "clock": outcome.get("clock", ""),
         "device_model": " + ".join(sorted({worker["device_model"] for worker in workers})),
         "hosts": " ".join(dict.fromkeys(worker["host"] for worker in workers)),
         "layout": "+".join(map(str, layout.values())),

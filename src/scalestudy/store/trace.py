@@ -40,8 +40,10 @@ class StepLog:
 
 
 class CurvePoint(NamedTuple):
-    step: int
-    samples: int
+    """What a command does not print is NaN."""
+
+    step: float
+    samples: float
     epoch: float
     train_seconds: float
     train_loss: float

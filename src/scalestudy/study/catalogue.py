@@ -1,8 +1,11 @@
 """The model names of each engine, known without importing it."""
 
+import re
 from dataclasses import dataclass
 
-ENGINE_VERSIONS = {"mxnet": "1.9.1"}
+ENGINE_VERSIONS = {"mxnet": "1.9.1", "torch": "2.14.1"}
+SYNCS = {"mxnet": ("allreduce", "ps"), "torch": ("allreduce",)}
+PRECISIONS = {"mxnet": ("fp32", "fp16"), "torch": ("fp32", "fp16", "bf16")}
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,47 @@ _CIFAR = [
     *_family("cifar_wideresnet{}", "16_10 28_10 40_8"),
 ]
 
+_TORCHVISION = [
+    *("alexnet", "googlenet", "maxvit_t", "wide_resnet50_2", "wide_resnet101_2", "efficientnet_b0"),
+    *_family("convnext_{}", "tiny small base large"),
+    *_family("densenet{}", "121 161 169 201"),
+    *_family("mnasnet{}", "0_5 0_75 1_0 1_3"),
+    *_family("mobilenet_{}", "v2 v3_large v3_small"),
+    *_family("regnet_x_{}", "400mf 800mf 1_6gf 3_2gf 8gf 16gf 32gf"),
+    *_family("regnet_y_{}", "400mf 800mf 1_6gf 3_2gf 8gf 16gf 32gf 128gf"),
+    *_family("resnet{}", "18 34 50 101 152"),
+    *_family("resnext{}", "50_32x4d 101_32x8d 101_64x4d"),
+    *_family("shufflenet_v2_x{}", "0_5 1_0 1_5 2_0"),
+    *_family("squeezenet{}", "1_0 1_1"),
+    *_family("swin_{}", "t s b"),
+    *_family("vgg{}", "11 13 16 19 11_bn 13_bn 16_bn 19_bn"),
+    *_family("vit_{}", "b_16 b_32 l_16 l_32 h_14"),
+]
+_TORCHVISION_SIZES = {
+    **dict(zip(_family("efficientnet_b{}", "1 2 3 4 5 6 7"), (240, 288, 300, 380, 456, 528, 600), strict=True)),
+    **dict(zip(_family("efficientnet_v2_{}", "s m l"), (384, 480, 480), strict=True)),
+    **dict.fromkeys(_family("swin_v2_{}", "t s b"), 256),
+    **dict.fromkeys(["inceptionv3", "inception_v3"], 299),
+}
+_LENETS = dict.fromkeys(["lenet", "lenet_smooth", "lenet_smooth_bn"], Model(28, 10, channels=1, any_channels=True))
+
 MODELS = {
     "mxnet": {
-        **dict.fromkeys(
-            ["lenet", "lenet_smooth", "lenet_smooth_bn"], Model(28, classes=10, channels=1, any_channels=True)
-        ),
+        **_LENETS,
         **dict.fromkeys(_IMAGENET, Model()),
         **dict.fromkeys(_CIFAR, Model(32, classes=10)),
         **dict.fromkeys(["inceptionv3", "xception", "xception71"], Model(299)),
         "nasnet_6_4032": Model(331),
-    }
+    },
+    "torch": {
+        **_LENETS,
+        **dict.fromkeys(_TORCHVISION, Model()),
+        **{name: Model(size) for name, size in _TORCHVISION_SIZES.items()},
+        "resnet20": Model(32, classes=10),
+    },
 }
+
+
+def own_file(model: str) -> str | None:
+    """The file of a model such as nets/mine.py:build."""
+    return match[1] if (match := re.fullmatch(r"(.+\.py):[A-Za-z_]\w*", model)) else None

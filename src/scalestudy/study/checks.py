@@ -5,8 +5,8 @@ from pathlib import Path
 
 from scalestudy.cell import SYNTHETIC
 from scalestudy.data.catalogue import SOURCES
-from scalestudy.study.catalogue import MODELS
-from scalestudy.study.messages import unknown
+from scalestudy.study.command_checks import command_problems
+from scalestudy.study.engine_checks import engine_problems
 from scalestudy.study.schema import EVERY_MODEL, Dataset, Experiment, Study
 
 _ONLY_FOR = {
@@ -35,9 +35,10 @@ def problems(study: Study) -> Iterator[str]:
         yield from (f"datasets.{name}.{problem}" for problem in _dataset_problems(dataset))
     datasets = datasets_of(study)
     for name, experiment in study.experiments.items():
-        found = [*_name_problems(experiment, datasets), *_measure_problems(experiment), *_batch_problems(experiment)]
-        if study.hardware.device == "cpu" and "fp16" in experiment.precision:
-            found.append("precision: fp16 needs GPUs, as MXNet has no such kernels for a CPU; use fp32")
+        engine_own = (
+            command_problems(experiment) if experiment.is_command else engine_problems(study, experiment, datasets)
+        )
+        found = [*engine_own, *_measure_problems(experiment), *_batch_problems(experiment)]
         yield from (f"experiments.{name}.{problem}" for problem in found)
 
 
@@ -57,25 +58,6 @@ def _dataset_problems(dataset: Dataset) -> Iterator[str]:
             f"source: {dataset.source} is both a known dataset and a folder here; write ./{dataset.source} for the "
             "folder, or rename it"
         )
-
-
-def _name_problems(experiment: Experiment, datasets: dict[str, Dataset]) -> Iterator[str]:
-    for engine in experiment.engine:
-        for model in experiment.model:
-            if model not in MODELS[engine]:
-                yield f"model: {unknown('model', model, MODELS[engine], f' for {engine}')}"
-        for key, values in (("batch", experiment.batch), ("lr", experiment.lr)):
-            if values is not None and EVERY_MODEL not in values:
-                for model in sorted(values.keys() - MODELS[engine].keys()):
-                    yield f"{key}: {unknown('model', model, MODELS[engine])}"
-                for model in sorted(set(experiment.model) & MODELS[engine].keys() - values.keys()):
-                    yield f"{key}: has no value for {model}; add `{model}: ...`, or give one value for all models"
-    for name in experiment.dataset:
-        if name not in datasets:
-            hint = f"; a path needs an entry such as `datasets: {{mine: {{source: {name}}}}}`" * ("/" in name)
-            yield f"dataset: {unknown('dataset', name, datasets)}{hint}"
-        elif experiment.measure == "convergence" and datasets[name].source == SYNTHETIC:
-            yield "dataset: synthetic data has nothing to learn; for convergence name a real one, such as mnist-5k"
 
 
 def _measure_problems(experiment: Experiment) -> Iterator[str]:
@@ -99,7 +81,7 @@ def _schedule_problems(experiment: Experiment) -> Iterator[str]:
         if key in experiment.model_fields_set and schedule not in experiment.schedule:
             yield f"{key}: only for `schedule: {schedule}`; remove it, or change the schedule"
     if experiment.epochs is None:
-        yield "epochs: required for convergence; add a line such as `epochs: 5`"
+        yield from ["epochs: required for convergence; add a line such as `epochs: 5`"] * (not experiment.is_command)
         return
     for key, epochs, problem in (
         ("warmup_epochs", experiment.warmup_epochs, "the warm-up would never end"),
@@ -127,6 +109,10 @@ def _tune_problems(experiment: Experiment) -> Iterator[str]:
 
 
 def _batch_problems(experiment: Experiment) -> Iterator[str]:
+    for key, values in (("batch", experiment.batch), ("lr", experiment.lr)):
+        for model in experiment.model if values is not None and EVERY_MODEL not in values else ():
+            if model not in (values or {}):
+                yield f"{key}: has no value for {model}; add `{model}: ...`, or give one value for all models"
     if experiment.global_batch is not None:
         if "scaling" in experiment.model_fields_set:
             yield "scaling: `global_batch` sets the total outright; remove one of the two keys"

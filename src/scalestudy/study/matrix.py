@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from scalestudy import own_code
 from scalestudy.data.dataset import Dataset
 from scalestudy.errors import StudyError
 from scalestudy.study import searches
 from scalestudy.study.entry import Entry
-from scalestudy.study.resolve import cell_of
+from scalestudy.study.resolve import cell_of, code_files
 from scalestudy.study.schema import EVERY_MODEL, Experiment, Study
 
 MOST_CELLS = 100_000
 AXES = ("experiment", "hardware", "engine", "model", "dataset", "sync", "scaling", "devices", "global_batch")
+UNKNOWN = "unknown"  # The dataset and the sync of a command that names none.
 FIXED = "fixed"  # The scaling of an experiment that sets `global_batch`.
 # A throughput cell has nothing to learn. Its rate is small and unscaled, so that no batch makes it diverge.
 DEFAULT_LR = {"throughput": 0.0001, "convergence": 0.01}
@@ -28,7 +30,8 @@ def _series_axes(experiment: Experiment, model: str) -> dict[str, list[Any]]:
         return (values or {}).get(model) or (values or {}).get(EVERY_MODEL) or []
 
     converges = experiment.measure == "convergence"
-    return {
+    unknown = {key: [UNKNOWN] for key in ("dataset", "sync") if key not in experiment.model_fields_set}
+    axes: dict[str, list[Any]] = {
         "engine": experiment.engine,
         "model": [model],
         "dataset": experiment.dataset,
@@ -45,10 +48,13 @@ def _series_axes(experiment: Experiment, model: str) -> dict[str, list[Any]]:
         "label_smoothing": experiment.label_smoothing,
         "augmentation": experiment.augmentation,
         "precision": experiment.precision,
+        "channels_last": experiment.channels_last,
+        "compile": experiment.compile,
         "epochs": experiment.epochs or [None],
         "schedule": experiment.schedule if converges else [None],
         "warmup_epochs": experiment.warmup_epochs if converges else [None],
     }
+    return axes | unknown | experiment.params if experiment.is_command else axes
 
 
 def _varying(experiment: Experiment) -> list[str]:
@@ -96,10 +102,14 @@ def _entries(study: Study, name: str, datasets: dict[str, Dataset]) -> Iterator[
     experiment = study.experiments[name]
     for model in experiment.model:
         axes = _series_axes(experiment, model)
+        try:
+            code_digest = own_code.digest(code_files(experiment, model))
+        except StudyError as error:
+            raise StudyError(f"experiments.{name}: {error}") from error
         for values in itertools.product(*axes.values()):
-            series = {"experiment": name, "hardware": study.hardware.label or "local"}
+            series = {"experiment": name, "hardware": study.hardware.label or "local", "code_digest": code_digest}
             series |= dict(zip(axes, values, strict=True))
-            first_at = _first_repeats(study, series, datasets.get(series["dataset"]))
+            first_at = _first_repeats(study, series, None if experiment.is_command else datasets.get(series["dataset"]))
             firsts = list(itertools.starmap(first_at, _points(experiment, series)))
             if experiment.tune:
                 yield from searches.trials(experiment, firsts, first_at)
@@ -111,7 +121,7 @@ def _entries(study: Study, name: str, datasets: dict[str, Dataset]) -> Iterator[
 def _first_repeats(study: Study, series: dict[str, Any], dataset: Dataset | None) -> Callable[[int, int], Entry]:
     """Gives the series' entry at a device count and a global batch."""
     experiment = study.experiments[series["experiment"]]
-    words = {key: series[key] for key in ("model", "sync", "scaling")}
+    words = {key: series[key] for key in ("model", "sync", "scaling") if key == "model" or series[key] != UNKNOWN}
     words |= {key: f"{key}={series[key]}" for key in _varying(experiment) if key not in words}
     name, family = (
         f"{series['experiment']}: {', '.join(word for key, word in words.items() if key not in left_out)}"

@@ -14,7 +14,7 @@ _EXAMPLES = {
     "name": "name: my-study",
     "experiments": "experiments: {speed: {measure: throughput, model: alexnet}}",
     "measure": "measure: throughput (or convergence)",
-    "model": "model: alexnet",
+    "command": "command: python train.py --batch {batch_per_device}",
     "source": "source: mnist-5k",
     "lr": "lr: [0.01, 0.03, 0.1]",
 }
@@ -22,7 +22,13 @@ _EXAMPLES = {
 _SYNONYMS = {
     **{"learning_rate": "lr", "batch_size": "batch", "gpus": "devices", "kvstore": "sync", "wd": "weight_decay"},
     **{"nag": "nesterov", "amp": "precision", "dtype": "precision", "eval_every": "validations_per_epoch"},
-    **{"milestones": "decay_epochs", "warmup": "warmup_epochs", "poly": "polynomial", "tuning": "tune"},
+    **{
+        "milestones": "decay_epochs",
+        "warmup": "warmup_epochs",
+        "poly": "polynomial",
+        "tuning": "tune",
+        "pytorch": "torch",
+    },
 }
 
 

@@ -3,25 +3,25 @@
 from typing import Any
 
 from scalestudy.cell import NO_SYNC, PROTOCOL, SYNTHETIC, Cell
+from scalestudy.command.placeholders import LABELS, used_in
 from scalestudy.data.dataset import Dataset
 from scalestudy.study import schema
-from scalestudy.study.catalogue import ENGINE_VERSIONS, MODELS
+from scalestudy.study.catalogue import ENGINE_VERSIONS, MODELS, Model, own_file
 from scalestudy.study.schema import Experiment, Study
 
 DEFAULT_CPUS = {"cpu": 1, "gpu": 4}
 DEFAULT_DECAYS = (0.5, 0.75)  # Of the epochs.
 _LR_EXPONENTS = {"none": 0.0, "sqrt": 0.5, "linear": 1.0}
-_AS_GIVEN = ("engine", "model", "optimizer", "momentum", "weight_decay", "label_smoothing", "precision", "global_batch")
+_AS_GIVEN = ("optimizer", "momentum", "weight_decay", "label_smoothing", "precision")
 
 
 def cell_of(study: Study, point: dict[str, Any], dataset: Dataset | None) -> Cell:
     """With the experiment's first seed. A setting that has no effect stays neutral, so that it renames no cell."""
     experiment = study.experiments[point["experiment"]]
-    engine = point["engine"]
+    own = _command_fields(study, experiment, point) if experiment.is_command else _engine_fields(study, point, dataset)
     return Cell(
         protocol=PROTOCOL,
         measure=experiment.measure,
-        engine_version=study.engines.get(engine, schema.Engine()).version or ENGINE_VERSIONS[engine],
         hardware_label=point["hardware"],
         device=study.hardware.device,
         cpus_per_device=study.hardware.cpus_per_device or DEFAULT_CPUS[study.hardware.device],
@@ -29,14 +29,54 @@ def cell_of(study: Study, point: dict[str, Any], dataset: Dataset | None) -> Cel
         constraint=study.slurm.constraint or "",
         seed=experiment.seed,
         untimed_steps=experiment.untimed_steps,
-        lr=scaled_lr(point["base_lr"], point["lr_rule"], point, experiment),
-        weight_decay_on=experiment.weight_decay_on if point["weight_decay"] else "all",
-        augmentation=point["augmentation"] if dataset else "none",
+        **{key: point[key] for key in ("engine", "global_batch", "code_digest")},
+        **_layout_fields(study.hardware, experiment, point),
+        **own,
+    )
+
+
+def code_files(experiment: Experiment, model: str) -> list[str]:
+    """The user's files that a cell of this model runs, the model's own first."""
+    if experiment.is_command:
+        return experiment.code
+    return [path, *experiment.code] if (path := own_file(model)) else []
+
+
+def _version(study: Study, engine: Any) -> str:
+    return study.engines.get(engine, schema.Engine()).version or ENGINE_VERSIONS[engine]
+
+
+def _engine_fields(study: Study, point: dict[str, Any], dataset: Dataset | None) -> dict[str, Any]:
+    experiment = study.experiments[point["experiment"]]
+    return {
+        "engine_version": _version(study, point["engine"]),
+        "model": point["model"].rpartition("/")[2],  # A file may move.
+        "lr": scaled_lr(point["base_lr"], point["lr_rule"], point, experiment),
+        "weight_decay_on": experiment.weight_decay_on if point["weight_decay"] else "all",
+        "augmentation": point["augmentation"] if dataset else "none",
         **{key: point[key] for key in _AS_GIVEN},
+        **{key: point[key] for key in ("channels_last", "compile") if point["engine"] == "torch"},
         **_budget_fields(experiment, point),
         **_input_fields(point, dataset, study.datasets.get(point["dataset"])),
-        **_layout_fields(study.hardware, experiment, point),
-    )
+    }
+
+
+def _command_fields(study: Study, experiment: Experiment, point: dict[str, Any]) -> dict[str, Any]:
+    used, borrowed = used_in(experiment.command or []), experiment.environment
+    budget = {"steps": experiment.steps, "epochs": point["epochs"], "warmup_epochs": point["warmup_epochs"]}
+    return {
+        "engine_version": f"{borrowed} {_version(study, borrowed)}" if borrowed else "",
+        "model": point["model"],
+        "dataset_digest": point["dataset"],
+        "lr": scaled_lr(point["base_lr"], point["lr_rule"], point, experiment) if "lr" in used else 0,
+        "command": tuple(experiment.command or []),
+        "params": tuple(f"{name}={point[name]}" for name in sorted(used & {*LABELS, *experiment.params})),
+        "metrics": tuple(experiment.metrics),
+        "metrics_scope": experiment.metrics_scope or "",
+        "tokens_per_sample": experiment.tokens_per_sample or 0,
+        **dict.fromkeys(("image_size", "channels", "classes"), 0),
+        **{key: value for key, value in budget.items() if key in used and value},
+    }
 
 
 def scaled_lr(lr: float, rule: str, point: dict[str, Any], experiment: Experiment) -> float:
@@ -57,7 +97,8 @@ def _budget_fields(experiment: Experiment, point: dict[str, Any]) -> dict[str, A
 
 
 def _input_fields(point: dict[str, Any], dataset: Dataset | None, settings: schema.Dataset | None) -> dict[str, Any]:
-    model = MODELS[point["engine"]][point["model"]]
+    own = Model((dataset and dataset.side) or Model.image_size, any_channels=True)
+    model = MODELS[point["engine"]].get(point["model"], own)
     given = dataset.facts if dataset else settings
     return {
         "dataset_digest": dataset.digest if dataset else SYNTHETIC,
@@ -78,6 +119,8 @@ def _layout_fields(hardware: schema.Hardware, experiment: Experiment, point: dic
     return {
         "layout": (per_node,) * full_nodes + (rest,) * bool(rest),
         "sync": sync,
-        "worker_per_node": sync == "ps" and ps_workers == "per_node",
+        "worker_per_node": experiment.processes == "per_node"
+        if experiment.is_command
+        else sync == "ps" and ps_workers == "per_node",
         "simulated_devices": asked * experiment.simulate,
     }

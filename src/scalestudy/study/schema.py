@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from scalestudy.cell import COMMAND
 from scalestudy.data.dataset import DEFAULT_QUALITY
 
 EVERY_MODEL = "*"
@@ -69,6 +70,20 @@ def _shell_words(text: str) -> str:
     return text
 
 
+def _words(value: Any) -> Any:
+    return (
+        shlex.split(value)
+        if isinstance(value, str)
+        else list(map(_as_typed, value))
+        if isinstance(value, list)
+        else value
+    )
+
+
+def _as_typed(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
 def _sbatch_flags(text: str) -> str:
     for word in shlex.split(text):
         if not word.startswith("--"):
@@ -88,6 +103,7 @@ Positive = Annotated[Real, Field(gt=0)]
 NotNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(gt=0, lt=1)]
 Text = Annotated[str, Field(min_length=1)]
+Lines = Annotated[list[Text], BeforeValidator(_listed)]
 Word = Annotated[str, AfterValidator(_word)]
 Share = Annotated[Real, Field(ge=0, lt=1)]
 Rule = Literal["none", "sqrt", "linear"]
@@ -129,7 +145,7 @@ class Slurm(Section):
     sbatch_flags: Annotated[list[Annotated[Text, AfterValidator(_sbatch_flags)]], BeforeValidator(_listed)] = Field(
         default=[]
     )
-    setup: Annotated[list[Text], BeforeValidator(_listed)] = Field(default=[])  # Shell lines, run before each worker.
+    setup: Lines = Field(default=[])  # Shell lines, run before each worker.
     container: Annotated[Text, AfterValidator(_shell_words)] | None = None  # Put before each worker's command.
 
 
@@ -176,8 +192,9 @@ class Tune(Section):
 class Experiment(Section):
     measure: Literal["throughput", "convergence"]
 
-    engine: Axis[Literal["mxnet"]] = Field(default=["mxnet"])
-    model: Axis[Text]
+    engine: Axis[Literal["mxnet", "torch", "command"]] = Field(default=["mxnet"])
+    model: Axis[Text] = Field(default=[COMMAND])  # Required, except for a command.
+    code: Lines = Field(default=[])  # Files and folders whose content is part of each cell's name.
     dataset: Axis[Text] = Field(default=["synthetic"])
     image_size: Axis[Count] | None = None  # Unset: the size that the model was designed for.
 
@@ -186,7 +203,7 @@ class Experiment(Section):
     scaling: Axis[Literal["weak", "strong"]] = Field(default=["weak"])
     batch: AxisByModel[Count] = Field(default={EVERY_MODEL: [32]})  # For each device of the baseline.
     global_batch: Axis[Count] | None = None  # Sets the total outright, in place of `scaling`.
-    sync: Axis[Literal["allreduce", "ps"]] = Field(default=["allreduce"])
+    sync: Axis[Text] = Field(default=["allreduce"])
     ps_workers: Literal["per_device", "per_node"] | None = None  # Unset: per_node on GPUs, per_device on CPUs.
 
     lr: AxisByModel[Positive] | None = None  # At the baseline's global batch. `matrix` has the defaults.
@@ -197,7 +214,18 @@ class Experiment(Section):
     weight_decay_on: Literal["all", "weights"] = "all"  # `weights` spares biases and normalisation's scales.
     label_smoothing: Axis[Share] = Field(default=[0.0])
     augmentation: Axis[Augmentation] = Field(default=["none"])
-    precision: Axis[Literal["fp32", "fp16"]] = Field(default=["fp32"])
+    precision: Axis[Literal["fp32", "fp16", "bf16"]] = Field(default=["fp32"])
+    channels_last: Axis[bool] = Field(default=[False])  # Only for torch.
+    compile: Axis[bool] = Field(default=[False])
+
+    command: Annotated[list[str], BeforeValidator(_words), Field(min_length=1)] | None = None
+    params: dict[str, Axis[Annotated[str, BeforeValidator(_as_typed)]]] = Field(default={})
+    processes: Literal["per_device", "per_node"] = "per_device"
+    environment: Literal["mxnet", "torch"] | None = None  # Puts that engine's Python first on the command's PATH.
+    metrics: Lines = Field(default=[])
+    metrics_scope: Literal["job", "device"] | None = None
+    unit: Literal["samples", "tokens"] = "samples"
+    tokens_per_sample: Count | None = None
 
     steps: Count = 20  # Timed steps of a throughput cell.
     untimed_steps: Count = 3  # The first steps, left out of samples_per_second.
@@ -217,13 +245,19 @@ class Experiment(Section):
 
     repeats: Count = 3
     seed: Seed = 0
-    stall_seconds: Positive = 60  # A worker silent for this long, and for ten of its slowest steps, has stalled.
-    startup_seconds: Positive = 600  # The same limit until its first step has ended.
+    stall_seconds: Positive | None = (
+        None  # A worker silent for this long, and for ten of its slowest steps, has stalled.
+    )
+    startup_seconds: Positive | None = None  # The same limit until its first step has ended.
     checkpoint_seconds: Positive = 300
 
     time_limit_minutes: Count | None = None  # Of each SLURM job. `plan.requests` has the defaults.
     memory_gb: Positive | None = None  # For each node.
     continuations: Annotated[Whole, Field(ge=0, le=1000)] = 2  # How often a cell may go on after its time limit.
+
+    @property
+    def is_command(self) -> bool:
+        return COMMAND in self.engine
 
     @property
     def devices_follow_batch(self) -> bool:
@@ -236,6 +270,6 @@ class Study(Section):
     hardware: Hardware = Hardware()
     slurm: Slurm = Slurm()
     max_device_hours: Positive | None = None
-    engines: dict[Literal["mxnet"], Engine] = Field(default={})
+    engines: dict[Literal["mxnet", "torch"], Engine] = Field(default={})
     datasets: dict[str, Dataset] = Field(default={})
     experiments: Annotated[dict[Text, Experiment], Field(min_length=1)]

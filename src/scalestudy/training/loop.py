@@ -95,7 +95,7 @@ class Loop:
         self._average_statistics(share)
         images = range(self.world.rank, len(self.validation), len(cell.worker_devices))
         result = figures(self.world.sum(score(self.replica, self.validation, images, cell, self.heartbeat.beat)))
-        since = progress.curve[-1].step if progress.curve else 0
+        since = int(progress.curve[-1].step) if progress.curve else 0
         samples = progress.steps * cell.global_batch
         variance, square = self.probe_noise(since, progress.steps)
         progress.curve.append(

@@ -1,4 +1,4 @@
-"""Each optimiser against its paper's formula, and every recipe against itself on another set-up."""
+"""Every recipe against itself on another set-up."""
 
 import json
 from dataclasses import replace
@@ -8,68 +8,19 @@ import numpy as np
 import pytest
 from support import (
     EQUIVALENCE,
-    EQUIVALENCE_DATA,
     LEARN,
     cells_of,
     in_mxnet,
     largest_difference,
-    study_of,
-    succeeded,
 )
 
 pytestmark = pytest.mark.slow
-
-
-def by_hand(cell, weight, rates, gradients):
-    decay = 0 if cell.weight_decay_on == "weights" and weight.ndim == 1 else cell.weight_decay
-    velocity = mean = square = 0
-    for count, (lr, summed) in enumerate(zip(rates, gradients, strict=True), start=1):
-        gradient = summed / cell.global_batch
-        if cell.optimizer == "adamw":
-            mean, square = cell.momentum * mean + (1 - cell.momentum) * gradient, 0.999 * square + 0.001 * gradient**2
-            step = mean / (1 - cell.momentum**count) / (np.sqrt(square / (1 - 0.999**count)) + 1e-8)
-            weight = weight - lr * (step + decay * weight)
-            continue
-        step = lr * (gradient + decay * weight)
-        if cell.optimizer == "lars" and weight.ndim > 1:
-            step *= 0.001 * np.linalg.norm(weight) / (np.linalg.norm(gradient) + decay * np.linalg.norm(weight))
-        velocity = cell.momentum * velocity + step
-        weight = weight - (cell.momentum * velocity + step if cell.optimizer == "nesterov" else velocity)
-    return weight
-
-
-def test_each_optimiser_follows_its_formula_across_resumes():
-    draw, rates = np.random.RandomState(0), [0.5, 1.0, 0.25]
-    weights = {"matrix": draw.randn(2, 3), "vector": draw.randn(2)}
-    gradients = {name: 32 * draw.randn(len(rates), *values.shape) for name, values in weights.items()}
-    axes = {"optimizer": ["sgd", "nesterov", "lars", "adamw"], "momentum": [0, 0.8], "weight_decay": 0.1}
-    cells = [cell for on in ("all", "weights") for cell in cells_of(LEARN | axes | {"weight_decay_on": on})]
-    steps = [(lr, {name: values[step] for name, values in gradients.items()}) for step, lr in enumerate(rates)]
-    given = json.dumps([(cell.to_json(), weights, steps) for cell in cells], default=np.ndarray.tolist)
-    for cell, found in zip(cells, json.loads(in_mxnet("updates.py", given)), strict=True):
-        for name, start in weights.items():
-            assert found[name] - start == pytest.approx(
-                by_hand(cell, start, rates, gradients[name]) - start, rel=2e-3
-            ), f"{name} under {cell.optimizer}, {cell.momentum}, {cell.weight_decay_on}"
 
 
 def test_mixed_precision_computes_in_half_and_keeps_weights_loss_and_scores_in_single():
     cell = replace(cells_of(LEARN)[0], precision="fp16")
     found = json.loads(in_mxnet("precisions.py", json.dumps(cell.to_json())))
     assert found == {"layers": ["float16"], "weights": ["float32"], "loss": ["float32"], "scoring": ["float32"]}
-
-
-@pytest.fixture
-def trained(here):
-    def train(*experiments):
-        top = {"datasets": EQUIVALENCE_DATA, "hardware": {"oversubscribe": True, "devices_per_node": 2}}
-        folder = here(study_of({}, **top) | {"experiments": dict(zip("abcd", experiments, strict=False))})
-        names = [name for name, cell in folder.freeze().items() if cell.global_batch == 48]
-        for name in names:
-            succeeded(folder.job("train", name))
-        return folder, names
-
-    return train
 
 
 @pytest.mark.parametrize(("optimizer", "lr"), [("lars", 0.5), ("adamw", 0.001)])

@@ -1,5 +1,6 @@
 """Puts the MXNet engine together for one worker."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import mxnet as mx
@@ -22,13 +23,13 @@ if TYPE_CHECKING:
 class MXNetEngine:
     is_out_of_memory = staticmethod(devices.is_out_of_memory)
 
-    def __init__(self, cell: Cell, workers: int) -> None:
+    def __init__(self, cell: Cell, workers: int, model_file: Path | None) -> None:
         if mx.__version__ != cell.engine_version:
             raise StudyError(
                 f"the cell is named for MXNet {cell.engine_version}, but this Python has {mx.__version__}; "
                 f"set `engines.mxnet.version: {mx.__version__}`"
             )
-        self._cell = cell
+        self._cell, self._model_file = cell, model_file
         self._mpi: MPIWorld | None = None
         if workers > 1:
             from scalestudy.engines.mxnet import world  # The import starts MPI.
@@ -38,7 +39,9 @@ class MXNetEngine:
         self.versions = {"mpi": self._mpi.version} if self._mpi else {}
 
     def open_replica(self, device: str, numbers: list[int]) -> Replica:
-        self._replica = MXNetReplica(self._cell, self.world.rank, devices.open_contexts(device, numbers))
+        self._replica = MXNetReplica(
+            self._cell, self.world.rank, devices.open_contexts(device, numbers), self._model_file
+        )
         return self._replica
 
     def open_sync(self, schedule: Schedule, first_step: int, state: Arrays) -> Sync:

@@ -7,10 +7,7 @@ import mxnet as mx
 from mxnet import ndarray as nd  # A server runs while MXNet is being imported, before it has the name `nd`.
 
 from scalestudy.cell import Cell
-
-LARS_TRUST = 0.001
-ADAM_BETA2 = 0.999
-ADAM_EPSILON = 1e-8
+from scalestudy.engines.constants import ADAM_BETA2, ADAM_EPSILON, LARS_TRUST
 
 
 class Nesterov(mx.optimizer.NAG):  # type: ignore[misc]

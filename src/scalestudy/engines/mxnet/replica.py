@@ -2,7 +2,9 @@
 
 import importlib.metadata
 import sys
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import mxnet as mx
@@ -11,8 +13,8 @@ from numpy.typing import NDArray
 
 from scalestudy.cell import Cell
 from scalestudy.data.batches import Batch, has_soft_labels
+from scalestudy.engines import own_model
 from scalestudy.engines.mxnet import devices, models
-from scalestudy.errors import StudyError
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Passes
 
@@ -20,10 +22,10 @@ Placed = list[tuple[Any, Any]]  # Images and labels, for each context.
 
 
 class MXNetReplica:
-    def __init__(self, cell: Cell, rank: int, contexts: list[Any]) -> None:
+    def __init__(self, cell: Cell, rank: int, contexts: list[Any], model_file: Path | None = None) -> None:
         self.contexts = contexts
-        self._hybrid = models.can_hybridize(cell.model)
-        self._net = _initialised(cell)
+        self._net = _initialised(cell, model_file)
+        self._hybrid = isinstance(self._net, mx.gluon.HybridBlock) and models.can_hybridize(cell.model)
         # The copy also undoes oneDNN's blocked layout, with which a server is asked for a key before it has it.
         if contexts != [mx.cpu()] or cell.sync == "ps":
             self._net.collect_params().reset_ctx(contexts)
@@ -134,25 +136,22 @@ class MXNetReplica:
         return {"versions": versions, "parameters": parameters, **devices.describe(self.contexts)}
 
 
-def _initialised(cell: Cell) -> Any:
+def _initialised(cell: Cell, model_file: Path | None) -> Any:
     """On the CPU, so that a seed gives the same weights on every device."""
     mx.random.seed(cell.seed)
-    net = models.build(cell.model, cell.classes)
-    net.initialize(mx.init.Xavier(factor_type="in", magnitude=3), ctx=mx.cpu(), force_reinit=True)
-    try:  # Gluon learns the layers' shapes from their first input.
+    own = cell.has_own_model
+    net = own_model.build(cell, model_file, mx.gluon.Block) if own else models.build(cell.model, cell.classes)
+    with warnings.catch_warnings(action="ignore"):  # Of weights that a user's model has set, and keeps.
+        net.initialize(mx.init.Xavier(factor_type="in", magnitude=3), ctx=mx.cpu(), force_reinit=not own)
+    with own_model.explained(cell, (mx.MXNetError, ValueError)):  # Gluon learns the layers' shapes from an input.
         output = net(mx.nd.zeros((1, cell.channels, cell.image_size, cell.image_size)))
-        output.wait_to_read()
-    except (mx.MXNetError, ValueError) as error:
-        raise StudyError(
-            f"{cell.model} cannot take images of {cell.image_size} pixels; remove or raise `image_size` "
-            f"({str(error).strip().splitlines()[-1]})"
-        ) from error
-    if output.shape != (1, cell.classes):
-        raise StudyError(f"{cell.model} gives an output of shape {output.shape[1:]} for {cell.classes} classes")
+        mx.nd.waitall()
+    own_model.check_output(cell, output)
     return net
 
 
 def _on(context: Any, values: NDArray[np.float32]) -> Any:
+    if context.device_type == "cpu":  # A copy would take longer than loading small images does.
+        return mx.nd.from_numpy(np.ascontiguousarray(values, np.float32).view()).as_in_context(context)
     # By way of the host: a direct copy from numpy to a GPU would wait for the device.
-    host = context if context.device_type == "cpu" else mx.cpu_pinned(context.device_id)
-    return mx.nd.array(values, ctx=host).as_in_context(context)
+    return mx.nd.array(values, ctx=mx.cpu_pinned(context.device_id)).as_in_context(context)

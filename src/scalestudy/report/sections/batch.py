@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullLocator
+from matplotlib.ticker import NullLocator
 
 from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
 from scalestudy.analysis.critical_batch import LEAST_BATCHES, Fit
-from scalestudy.report.figures import GUIDE, Plot, error_bars, look, plot
+from scalestudy.report.figures import GUIDE, Plot, error_bars, look, plain_ticks, plot
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import rounded, whole
 from scalestudy.report.sentences import Answers, Row, caveats
@@ -43,7 +43,7 @@ def _x(row: Row) -> str:
     if pd.isna(row["x_holds"]):
         how = "`tune: {unchanged: true}`" if row["has_trials"] else "`lr_rule: [none, linear]`"
         return f"{start} X, the limit with the recipe unchanged, is {NOT_MEASURED} (set {how})."
-    thumb = f"{row['classes']:,} to {10 * row['classes']:,}"
+    thumb = f"{row['classes']:,} to {10 * row['classes']:,}" if row["classes"] else "1 to 10 times the classes"
     return f"{start} with the recipe unchanged, {_bracket(row, 'x')} (X; the rule of thumb is {thumb})."
 
 
@@ -58,7 +58,7 @@ def _y(row: Row) -> str:
 def _critical(row: Row) -> str:
     batch, low, high = (row[f"critical_batch{end}"] for end in ("", "_low", "_high"))
     if pd.isna(batch):
-        return f"The critical batch is {NOT_MEASURED}: that takes {LEAST_BATCHES} batches that reach a target."
+        return f"The critical batch is {NOT_MEASURED}: it takes the steps to target of {LEAST_BATCHES} batches."
     if low == 0 and math.isinf(high):
         return "These batches set no bound on the critical batch."
     if math.isinf(batch) or batch == 0:
@@ -94,8 +94,6 @@ def _figure(row: Row, points: pd.DataFrame) -> Figure:
             )
             _mark(axes, rows[rows["target_status"] == NOT_REACHED], 0.97 - 0.06 * place, place)
             axes.set(yscale="log", ylabel=f"{unit.capitalize()} to target")
-            axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-            axes.yaxis.set_minor_formatter(lambda value, _: EngFormatter(sep="")(value) * (f"{value:e}"[0] in "25"))
     panels[0].axhline(-100 * first["parity_margin"], label="parity margin", **GUIDE)
     panels[0].plot([], [], "x", color="0.3", label="diverged, or target not reached")
     batches = sorted(set(points["global_batch"]))
@@ -106,6 +104,7 @@ def _figure(row: Row, points: pd.DataFrame) -> Figure:
         axes.set_xticks(batches, [whole(batch) for batch in batches], rotation=45 * (len(batches) > 5))
         axes.xaxis.set_minor_locator(NullLocator())
     for axes in panels[1:]:
+        plain_ticks(axes.yaxis)
         axes.set_ylim(top=axes.get_ylim()[1] * 1.5)  # Room for the marks.
     figure.legend(loc="outside lower left", ncols=3)
     return figure

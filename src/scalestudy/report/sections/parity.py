@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from scalestudy.analysis.convergence import NOT_MEASURED
 from scalestudy.analysis.parity import FAILS, INCONCLUSIVE, MOST_REPEATS
-from scalestudy.report.figures import GUIDE, Plot, look, plot
+from scalestudy.report.figures import GUIDE, Plot, look, plain_ticks, plot
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import accuracy, number, points, with_interval
 from scalestudy.report.sentences import Answers, Row, caveats, largest_points, where
@@ -39,8 +39,9 @@ def _parity(row: Row, base: Row) -> str:
     if not row["repeats"]:
         return f"{NOT_MEASURED}."
     if pd.isna(row["test_accuracy"]):
-        what = "every run diverged" if row["diverged"] == row["repeats"] else "there is no test accuracy yet"
-        return f"{what} {where(row)}{', so parity fails' * (row['parity'] == FAILS)}."
+        if row["diverged"] == row["repeats"]:
+            return f"every run diverged {where(row)}{', so parity fails' * (row['parity'] == FAILS)}."
+        return f"test accuracy {where(row)} is {NOT_MEASURED}.{_losses(row, base)}"
     scored = f"test accuracy is {accuracy(row['test_accuracy'])} {where(row)}"
     if row["is_baseline"] or row["parity"] == NOT_MEASURED:
         return f"{scored}, with nothing to compare it with."
@@ -50,9 +51,14 @@ def _parity(row: Row, base: Row) -> str:
     return (
         f"{scored}, against the baseline's {accuracy(base['test_accuracy'])} ({row['baseline']}): "
         f"{with_interval(row, 'accuracy_difference', points)} points, "
-        f"so parity within {100 * row['parity_margin']:g} points {verdict}. "
-        f"Validation loss is {number(row['val_loss'])} against {number(base['val_loss'])}."
+        f"so parity within a margin of {100 * row['parity_margin']:g} {verdict}.{_losses(row, base)}"
     )
+
+
+def _losses(row: Row, base: Row) -> str:
+    if pd.isna(row["val_loss"]) or pd.isna(base["val_loss"]) or row["is_baseline"]:
+        return ""
+    return f" Validation loss is {number(row['val_loss'])} against the baseline's {number(base['val_loss'])}."
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
@@ -65,12 +71,18 @@ def _learning_figure(runs: pd.DataFrame, curves: dict[str, pd.DataFrame]) -> Fig
     figure = Figure(figsize=(9.6, 3.5), layout="constrained")
     first = runs.iloc[0]
     simulated = first["basis"] == "simulated"
-    across = ("epoch", "step" if simulated else "train_seconds", "epoch")
-    panels = list(zip(figure.subplots(1, 3), across, ("val_accuracy", "val_accuracy", "val_loss"), strict=True))
+    known = pd.concat(curves[cell] for cell in runs["cell"]).dropna(axis=1, how="all")  # A command may print only some.
+    progress = next(column for column in ("epoch", "step", "train_seconds") if column in known)
+    scores = [column for column in ("val_accuracy", "val_loss") if column in known] or ["val_loss"]
+    pairs = [(progress, scores[0]), ("step" if simulated else "train_seconds", scores[0]), (progress, scores[-1])]
+    pairs = list(dict.fromkeys(pairs))
+    panels = [(axes, *pair) for axes, pair in zip(figure.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True)]
     for place, (_, cells) in enumerate(runs.groupby(["devices", "global_batch", "listed"])):
         point = cells.iloc[0]
         devices = counted(point["devices"], "simulated device" if simulated else "device")
-        label = f"{devices}, batch {point['global_batch']:,}, lr {point['lr']:.3g}"
+        label = f"{devices}, batch {point['global_batch']:,}" + (
+            f", lr {point['lr']:.3g}" if pd.notna(point["lr"]) else ""
+        )
         label += ", diverged" * bool(cells["status"].eq("diverged").any())
         for axes, x, y in panels:
             for cell in cells["cell"]:
@@ -79,8 +91,9 @@ def _learning_figure(runs: pd.DataFrame, curves: dict[str, pd.DataFrame]) -> Fig
                 label = "_"  # Matplotlib leaves such labels out of the legend.
     for axes, x, y in panels:
         axes.set(xlabel=_NAMES[x], ylabel=_NAMES[y])
-        if x == "step":
+        if x == "step" and simulated:
             axes.set_xscale("log")
+            plain_ticks(axes.xaxis)
         else:
             axes.set_xlim(left=0)
         if y == "val_accuracy":
@@ -88,6 +101,6 @@ def _learning_figure(runs: pd.DataFrame, curves: dict[str, pd.DataFrame]) -> Fig
         elif axes.get_ylim()[1] > 100:  # A run that blew up would flatten all the others.
             axes.set_ylim(0, 10)
         if y == first["target_metric"]:
-            axes.axhline(first["target_value"], label="target" if x == "epoch" else "_", **GUIDE)
+            axes.axhline(first["target_value"], label="target" if x == progress else "_", **GUIDE)
     figure.legend(loc="outside lower left", ncols=3 - simulated)
     return figure

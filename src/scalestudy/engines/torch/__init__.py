@@ -1,0 +1,1 @@
+"""The PyTorch engine: the only code that imports torch."""

@@ -1,0 +1,57 @@
+"""Puts the PyTorch engine together for one worker."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from scalestudy.cell import Cell
+from scalestudy.engines.torch.allreduce import AllReduce
+from scalestudy.engines.torch.optimizer import Updater
+from scalestudy.engines.torch.replica import TorchReplica
+from scalestudy.engines.torch.world import TorchWorld
+from scalestudy.errors import StudyError
+from scalestudy.store.checkpoint import Arrays
+from scalestudy.training.interfaces import Alone, Replica, Sync, World
+from scalestudy.training.schedule import Schedule
+
+
+class TorchEngine:
+    def __init__(self, cell: Cell, workers: int, model_file: Path | None) -> None:
+        if cell.engine_version not in (version := str(torch.__version__), version.partition("+")[0]):
+            raise StudyError(
+                f"the cell is named for PyTorch {cell.engine_version}, but this Python has {version}; "
+                f"set `engines.torch.version: {version}`"
+            )
+        self._cell, self._model_file = cell, model_file
+        self._joined = TorchWorld(workers) if workers > 1 else None
+        self.world: World = self._joined or Alone()
+        self.versions: dict[str, str] = {}
+
+    def open_replica(self, device: str, numbers: list[int]) -> Replica:
+        own = torch.device("cpu") if device == "cpu" else self._open_gpu(numbers[0])
+        self._replica = TorchReplica(self._cell, self.world.rank, own, self._model_file)
+        return self._replica
+
+    def _open_gpu(self, number: int) -> Any:
+        if number >= (visible := torch.cuda.device_count()):
+            raise StudyError(
+                f"hardware.device is gpu and the cell needs GPU number {number}, but PyTorch sees {visible} GPUs; "
+                "check `nvidia-smi`, CUDA_VISIBLE_DEVICES, and that the driver is new enough for its CUDA "
+                f"({torch.version.cuda or 'it has none'})"
+            )
+        torch.cuda.set_device(number)
+        torch.backends.cudnn.benchmark = True  # As MXNet does by default.
+        self.versions = {"cuda": str(torch.version.cuda), "nccl": ".".join(map(str, torch.cuda.nccl.version()))}
+        return torch.device("cuda", number)
+
+    def open_sync(self, schedule: Schedule, first_step: int, state: Arrays) -> Sync:
+        group = self._joined.group_for(self._replica.device) if self._joined else None
+        return AllReduce(self._cell, self._replica, Updater(schedule, self._replica, first_step, state), group)
+
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        return isinstance(error, torch.OutOfMemoryError) and self._cell.device == "gpu"
+
+    def close(self) -> None:
+        if self._joined:
+            self._joined.close()

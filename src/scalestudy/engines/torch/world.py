@@ -1,0 +1,48 @@
+"""The workers of a cell, joined by torch.distributed."""
+
+import os
+import socket
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+
+from scalestudy.errors import StudyError
+
+T = TypeVar("T")
+_PATIENCE = timedelta(days=1)  # The launcher watches for stalls, and can say where each worker stands.
+
+
+class TorchWorld:
+    """Reports go over gloo, so that they never wait for a GPU."""
+
+    def __init__(self, workers: int) -> None:
+        if (given := os.environ.get("WORLD_SIZE", "1")) != str(workers):
+            raise StudyError(f"the cell has {workers} workers, but WORLD_SIZE is {given}; start them with torchrun")
+        self.rank = int(os.environ["RANK"])
+        address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+        serves = self.rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
+        # Left to itself, the store listens on every interface.
+        listener = socket.create_server((address, port), backlog=workers).detach() if serves else None
+        store = dist.TCPStore(address, port, workers, serves, _PATIENCE, master_listen_fd=listener)
+        dist.init_process_group("gloo", store=store, rank=self.rank, world_size=workers, timeout=_PATIENCE)
+
+    def gather(self, value: T) -> list[T]:
+        values: list[Any] = [None] * dist.get_world_size()
+        dist.all_gather_object(values, value)
+        return values
+
+    def sum(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        total = np.array(values)
+        dist.all_reduce(torch.from_numpy(total))
+        return total
+
+    def group_for(self, device: Any) -> Any:
+        """The one that carries gradients."""
+        return dist.new_group(backend="nccl", timeout=_PATIENCE) if device.type == "cuda" else dist.group.WORLD
+
+    def close(self) -> None:
+        dist.destroy_process_group()
