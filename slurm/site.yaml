@@ -22,5 +22,5 @@
 #   - module load cuda/11.7
 
 # Put before each worker's command. It must see the study folder and the installed scalestudy under the same paths.
-# To use the image's own MXNet, also set engines.mxnet.python in the study.
+# To use the image's own framework, also set engines.<engine>.python in the study.
 # container: apptainer exec --nv /path/to/mxnet.sif
