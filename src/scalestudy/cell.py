@@ -69,6 +69,7 @@ class Cell:
     metrics: tuple[str, ...] = ()
     metrics_scope: str = ""
     tokens_per_sample: int = 0
+    accuracy_unit: str = "fraction"
 
     @property
     def has_own_model(self) -> bool:

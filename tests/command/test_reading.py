@@ -37,13 +37,26 @@ def test_steps_are_timed_by_their_lines_even_if_the_count_starts_again(unit, exp
     assert outcome["samples_per_second"] == pytest.approx(expected)
 
 
-def test_a_curve_joins_lines_and_turns_percent_into_fractions():
+def test_a_curve_has_each_score_at_its_own_time():
     patterns = ["(?P<start>go)", r"it (?P<step>\d+)", r"acc (?P<val_accuracy>[\d.]+)", r"loss (?P<val_loss>\S+)"]
-    lines = {4: "go", 5: "it 10", 6: "acc 0.9", 7: "loss 2", 8: "it 20 acc 80 loss 1", 9: "test 0.5%"}
-    outcome, curve, scores = read(lines, measure="convergence", metrics=[*patterns, r"test (?P<test_accuracy>[\d.]+)"])
-    found = [(one.samples, one.train_seconds, one.val_accuracy, one.val_loss) for one in curve]
-    assert found == [(160, 2, pytest.approx(0.009), 2), (320, 4, 0.8, 1)]
+    lines = {3: "loss 3", 4: "go", 5: "it 10", 6: "acc 0.9", 7: "loss 2", 8: "it 20 acc 80 loss 1", 9: "test 0.5"}
+    patterns.append(r"test (?P<test_accuracy>[\d.]+)")
+    outcome, curve, scores = read(lines, measure="convergence", metrics=patterns, accuracy_unit="percent")
+    found = [(one.samples, one.train_seconds, round(one.val_accuracy, 6), one.val_loss) for one in curve]
+    assert found == [(160, 2, 0.009, 3), (160, 3, 0.009, 2), (320, 4, 0.8, 1)]
     assert (scores, outcome["clock"]) == ({"test_accuracy": 0.005}, "its clock includes the program's own evaluation")
+
+
+SCORED = {"measure": "convergence", "metrics": r"(?P<step>\d+)/100 acc (?P<val_accuracy>\d+\.\d+)"}
+
+
+def test_steps_that_start_again_each_epoch_give_no_samples_and_a_sign_gives_percent():
+    _, curve, _ = read({1: "100/100 acc 0.5%", 2: "100/100 acc 70.0 %"}, **SCORED)
+    assert [(math.isnan(one.samples), one.val_accuracy) for one in curve] == [(True, 0.005), (True, 0.7)]
+
+
+def test_a_nan_is_a_divergence_even_to_a_pattern_for_digits():
+    assert read({1: "50/100 acc 0.5", 2: "100/100 acc NaN"}, **SCORED)[0]["status"] == "diverged"
 
 
 def mllog(milliseconds, key, value=None, **metadata):
@@ -61,6 +74,8 @@ def test_mlperf_s_lines_keep_their_own_clock():
     outcome, (point,), _ = read(dict(enumerate(lines)), measure="convergence", metrics="mlperf")
     assert (outcome["samples_per_second"], point.train_seconds, point.epoch, point.val_accuracy) == (70, 2.5, 4, 0.759)
     assert math.isnan(point.samples)
+    mixed = {10: lines[1], 13: "100/100 acc 0.5"}
+    assert read(mixed, measure="convergence", metrics=["mlperf", SCORED["metrics"]])[1][0].train_seconds == 3
 
 
 @pytest.mark.parametrize(
@@ -69,6 +84,10 @@ def test_mlperf_s_lines_keep_their_own_clock():
         ({1: "speed 5"}, [SPEED, r"acc (?P<val_accuracy>\S+)"], "matches the pattern 'acc"),
         ({1: "speed 1,234.5 img/s"}, "speed (?P<samples_per_second>[0-9.]+)", 'took only "1"'),
         ({1: "speed 1.2e+04"}, "speed (?P<samples_per_second>[0-9.]+)", 'took only "1.2"'),
+        ({1: "speed 1,234,567it/s"}, "speed (?P<samples_per_second>[0-9.]+)", 'took only "1"'),
+        ({1: "speed 12.5ktok/s"}, "speed (?P<samples_per_second>[0-9.]+)", 'took only "12.5"'),
+        ({1: "speed 1.9"}, "speed (?P<samples_per_second>[0-9]+)", 'took only "1"'),
+        ({1: "speed 5 acc 72"}, [SPEED, r"acc (?P<val_accuracy>\S+)"], "set `accuracy_unit: percent`"),
         ({1: "speed 12,5"}, SPEED, "which is no number"),
         ({1: "step 1", 1.001: "step 2"}, r"step (?P<step>\d+)", "all printed at once"),
         ({1: "step 1"}, r"step (?P<step>\d+)", "no two steps"),

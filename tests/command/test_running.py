@@ -18,6 +18,7 @@ names = ["RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR"]
 json.dump([sys.argv[2:], [os.environ[name] for name in names]], open(f"{sys.argv[1]}/{os.environ['RANK']}.json", "w"))
 if os.environ["RANK"] == "0":
     socket.socket().bind((os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])))
+assert os.get_terminal_size().columns > 100 and os.environ["CUDA_VISIBLE_DEVICES"] == ""
 for speed in (1, 100, 100):
     print(f"\\x1b[1mspeed\\x1b[0m {speed * (1 + 8 * int(os.environ['RANK']))} rate 7", end="\\r")
 """
@@ -58,9 +59,11 @@ def test_a_pattern_that_never_matches_shows_the_last_lines_and_a_mended_one_need
     )
     study = load_study().model_dump(mode="json", exclude_unset=True)
     study["experiments"]["one"]["metrics"] = r"rate (?P<samples_per_second>\d+)"
+    study["experiments"]["one"]["untimed_steps"] = 3
     (mended,) = folder.configure(study).freeze()
     succeeded(folder.job("train", mended))
     assert folder.record(mended, "outcome")["samples_per_second"] == 7
+    assert "untimed_steps" in folder.record(mended, "provenance")["unreliable"]
     assert not (folder.attempt(mended) / "output").exists()
 
 

@@ -3,9 +3,10 @@
 import math
 
 import pytest
-from support import LEARN, store_result, study_of
+from support import COMMAND, LEARN, store_result, study_of
 
 from scalestudy.cli.main import main
+from scalestudy.store.trace import CurvePoint, Progress, StepLog, write_trace
 
 TRIAL_SEED = 1_000_000
 TUNED = LEARN | {"devices": 2, "repeats": 2, "target": {"val_accuracy": 0.9}}
@@ -177,3 +178,16 @@ def test_a_batch_whose_tuning_has_not_finished_does_not_fail(run):
     (row,) = folder.table("batch").to_dict("records")
     assert (row["x_fails"], math.isnan(row["y_fails"])) == (256, True)
     assert "for Y, parity is not measured at 256" in row["note"]
+
+
+def test_a_command_that_counts_epochs_from_zero_and_no_steps_is_tuned_by_its_validations(here):
+    command = COMMAND | {"measure": "convergence", "command": "run {lr}", "metrics": "(?P<val_accuracy>.+)"}
+    folder = here(study_of(command | {"target": {"val_accuracy": 0.9}, "tune": {"lr": [0.1, 1], "batch": 8}}))
+    for cell in folder.cells().values():
+        attempt = store_result(cell)
+        scores = {0.1: (0.5, 0.99), 1: (0.9, 0.9)}[cell.lr]
+        curve = [
+            CurvePoint(*[math.nan] * 2, epoch, 1 + epoch, *[math.nan] * 2, one) for epoch, one in enumerate(scores)
+        ]
+        write_trace(attempt.trace, Progress(curve=curve), [StepLog.empty(0)], [], attempt.outcome)
+    assert repeats(folder) == [(1, 8, 1, 0)]

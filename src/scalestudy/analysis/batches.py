@@ -79,13 +79,15 @@ def _bracket(points: list[Row], baseline_batch: int) -> tuple[int, float, list[s
     return holds, fails, [f"{words} {_listed(batches)}" for words, batches in doubts.items() if batches]
 
 
+def _level(row: Row, setting: str) -> float:
+    """A command has no value for what it is not told."""
+    return level(row[setting]) if pd.notna(row[setting]) else 0
+
+
 def _changes(point: Row, base: Row) -> dict[str, bool]:
     """The settings that differ from the baseline's, and whether each went up."""
-    return {
-        key: level(point[key]) > level(base[key] if pd.notna(base[key]) else 0)
-        for key in _CHANGES
-        if point[key] != base[key] and pd.notna(point[key])
-    }
+    differing = (key for key in _CHANGES if point[key] != base[key] and _level(point, key) != _level(base, key))
+    return {key: _level(point, key) > _level(base, key) for key in differing}
 
 
 def _helped(point: Row, base: Row, candidates: list[Row]) -> str:
@@ -96,7 +98,7 @@ def _helped(point: Row, base: Row, candidates: list[Row]) -> str:
     for setting, raised in _changes(point, base).items():
         sign = 1 if raised else -1
         without = pd.Series(
-            [one["val_accuracy"] for one in own if sign * level(one[setting]) <= sign * level(base[setting])]
+            [one["val_accuracy"] for one in own if sign * _level(one, setting) <= sign * _level(base, setting)]
         )
         if winner is None or without.empty:
             gain = ""

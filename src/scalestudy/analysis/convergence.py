@@ -60,6 +60,9 @@ def _row(point: Point, axes: Sequence[str]) -> Row:
 def _notes(point: Point, done: list[Row]) -> Iterator[str]:
     if unscored := len(done) - len(values(done, "test_accuracy")):
         yield f"{unscored} of {len(done)} {'printed no test accuracy' if done[0]['clock'] else 'not evaluated'}"
+    scores = {str([one[key] for key in ("test_accuracy", "val_accuracy", "val_loss")]) for one in done}
+    if len(done) > 1 == len(scores) and done[0]["clock"]:
+        yield "its repeats gave the same scores, so the interval says nothing; check that the program uses {seed}"
     yield from {one["clock"] for one in done if one["target"]}
     if any(one["met_at_once"] for one in point.cells + point.time_baseline):
         yield "some cells had met the target by their first validation, so their time to it is an upper bound"

@@ -11,6 +11,10 @@ MLPERF = "mlperf"  # In place of a pattern.
 SPEED, START = "samples_per_second", "start"
 GROUPS = (SPEED, "step", "epoch", "val_accuracy", "val_loss", "test_accuracy", "test_loss", START)
 Figures = dict[str, float]
+# What a pattern such as [0-9.]+ leaves of 1,234.5, of 1e-3 or of 12k. Its start alone would be wrong by far.
+_GOES_ON = re.compile(r"(,\d{3})+(?!\d)|\.\d|[eE][-+]?\d")
+_THOUSANDS = re.compile(r" ?[kKM](\b|tok|sam|im|it|seq)")
+_NOT_FINITE, _STAND_IN = re.compile(r"(?i)-?\b(nan|inf)\b"), "7654321098"
 _MLLOG_KEYS = {"eval_accuracy": "val_accuracy", "eval_loss": "val_loss", "throughput": SPEED}
 _MLLOG_POSITIONS = {"epoch_num": "epoch", "step_num": "step", "samples_count": "samples"}
 
@@ -19,26 +23,38 @@ def groups_of(patterns: Sequence[str]) -> set[str]:
     return {name for pattern in patterns if pattern != MLPERF for name in re.compile(pattern).groupindex}
 
 
-def figures_in(line: str, pattern: str) -> Figures | None:
-    """None if the line does not match."""
+def figures_in(line: str, pattern: str, in_percent: bool) -> Figures | None:
+    """None if the line does not match. Accuracies come as fractions."""
     if pattern == MLPERF:
-        return _mllog(line)
-    if not (match := re.search(pattern, line)):
+        found = _mllog(line)
+        return found and {name: _fraction(name, value, in_percent, line) for name, value in found.items()}
+    # A pattern for digits would pass over the very lines that show a divergence.
+    spellings = [line, *(_NOT_FINITE.sub(f"{_STAND_IN}{end}", line) for end in (".0", ""))]
+    if not (match := next(filter(None, (re.search(pattern, one) for one in dict.fromkeys(spellings))), None)):
         return None
     found = {}
     for name, text in match.groupdict().items():
         if text is not None:
-            after = line[match.end(name) :]
-            found[name] = 0.0 if name == START else _number(name, text, after, line)
-            if name.endswith("accuracy") and (text + after).lstrip("0123456789., ").startswith("%"):
-                found[name] /= 100
+            after = match.string[match.end(name) :]
+            value = 0.0 if name == START else math.nan if _STAND_IN in text else _number(name, text, after, line)
+            has_sign = (text + after).lstrip("0123456789., ").startswith("%")
+            found[name] = _fraction(name, value, in_percent or has_sign, line)
     return found
+
+
+def _fraction(name: str, value: float, in_percent: bool, line: str) -> float:
+    """The unit is never guessed from the size: a run that collapsed to 1% would then score 100%."""
+    if not name.endswith("accuracy"):
+        return value
+    if (100 if in_percent else 1) < value < math.inf:
+        mend = "" if in_percent else "; if it is in percent, set `accuracy_unit: percent`"
+        raise StudyError(f"{value:g} is too high for an accuracy{mend}. The line is: {line}")
+    return value / 100 if in_percent else value
 
 
 def _number(name: str, text: str, after: str, line: str) -> float:
     text = text.strip().removesuffix("%").rstrip(".,")
-    # A pattern such as [0-9.]+ takes only the start of 1,234.5, of 1e-3 or of 12k, which would be wrong by far.
-    if re.match(r",\d{3}(?![\d.]*,?\d)|,\d{3}(\.\d+)?(\s|$)|[eE][-+]?\d|[kKM]\b", after) and text[-1:].isdigit():
+    if text[-1:].isdigit() and (_GOES_ON.match(after) or (name == SPEED and _THOUSANDS.match(after))):
         raise StudyError(f'the group {name} took only "{text}" of the number in: {line}')
     try:
         return float(text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text) else text)
@@ -62,7 +78,7 @@ def _mllog(line: str) -> Figures | None:
     if found and isinstance(metadata, dict):
         found |= {own: metadata[name] for name, own in _MLLOG_POSITIONS.items() if name in metadata}
     if found and isinstance(event.get("time_ms"), int | float):
-        found["seconds"] = event["time_ms"] / 1000
+        found["logged_seconds"] = event["time_ms"] / 1000
     return {name: float(value) for name, value in found.items() if isinstance(value, int | float)}
 
 

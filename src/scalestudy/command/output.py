@@ -5,6 +5,7 @@ import pty
 import re
 import select
 import subprocess
+import termios
 import time
 from collections.abc import Iterator
 
@@ -18,13 +19,14 @@ _LONGEST_LINE = 1 << 16
 class Program:
     """It writes to a terminal. To a pipe, most programs send their lines in blocks, long after they were printed."""
 
-    def __init__(self, words: list[str]) -> None:
+    def __init__(self, words: list[str], variables: dict[str, str]) -> None:
         self._terminal, its_end = pty.openpty()
+        termios.tcsetwinsize(its_end, (50, 400))  # Without a size, progress bars print nothing.
         self._started = time.monotonic()
         try:
             self.process = subprocess.Popen(
                 words,
-                env=os.environ | {"PYTHONUNBUFFERED": "1", "COLUMNS": "1000"},
+                env=os.environ | variables | {"PYTHONUNBUFFERED": "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=its_end,
                 stderr=its_end,

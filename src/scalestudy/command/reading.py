@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import harmonic_mean
 from typing import Any
@@ -23,11 +22,16 @@ class Reading:
     events: list[Figures] = field(default_factory=list)  # Each has its `seconds`.
     matched: set[str] = field(default_factory=set)
     diverged: bool = False
+    misread: StudyError | None = None  # Raised only at the end, so that the run is kept for a mended pattern.
 
     def add(self, seconds: float, line: str) -> None:
         event: Figures = {}
         for pattern in self.cell.metrics:
-            if (found := figures_in(line, pattern)) is not None:
+            try:
+                found = figures_in(line, pattern, self.cell.accuracy_unit == "percent")
+            except StudyError as error:
+                found, self.misread = None, self.misread or error
+            if found is not None:
                 self.matched.add(pattern)
                 event |= found
         if event:
@@ -36,11 +40,12 @@ class Reading:
 
     def result(self, whole_seconds: float) -> tuple[dict[str, Any], list[CurvePoint], dict[str, Any]]:
         """The outcome, the learning curve and the test scores."""
-        started = next((event["seconds"] for event in self.events if START in event), None)
+        if self.misread:
+            raise self.misread
+        started = next((event for event in self.events if START in event), None)
         if MLPERF in self.cell.metrics and started is None:
             raise StudyError("no MLLOG line has the key run_start, from which MLPerf's clock runs")
-        _to_fractions(self.events)
-        curve = self._curve(started or 0.0)
+        curve = self._curve(started or {"seconds": 0})
         outcome: dict[str, Any] = {"status": "done", "train_seconds": whole_seconds}
         outcome["clock"] = f"its clock includes the program's own {'start-up and ' * (started is None)}evaluation"
         if self.diverged:
@@ -48,6 +53,8 @@ class Reading:
         if unmatched := [pattern for pattern in self.cell.metrics if pattern not in self.matched]:
             raise StudyError(f"no line that it printed matches the pattern '{unmatched[0]}'")
         outcome |= self._speed()
+        if not curve and any(map(self._values, _SCORES)):
+            raise StudyError("all its validations came before the line that starts the clock")
         if self.cell.measure == "throughput" and SPEED not in outcome:
             raise StudyError("it printed no speed, and no two steps to work one out from")
         scores = {name: self._values(name)[-1:] for name in ("test_accuracy", "test_loss")}
@@ -77,36 +84,29 @@ class Reading:
         work = cell.global_batch * (cell.tokens_per_sample or 1)
         return {SPEED: count * work / seconds, "step_seconds": seconds / count, "steps": len(spans) + 1}
 
-    def _curve(self, started: float) -> list[CurvePoint]:
-        rows: list[Figures] = []
-        position = {"step": NAN, "epoch": NAN}
-        counts_on = True
+    def _curve(self, started: Figures) -> list[CurvePoint]:
+        """A point for each line with a score. Where accuracy and loss have lines of their own, each keeps its last."""
+        points, known = [], dict[str, float]()
+        counts_on = self._counts_on()
         for event in self.events:
-            counts_on &= not event.get("step", math.inf) < position["step"]
-            position |= {key: event[key] for key in position if key in event}
-            if scores := {key: event[key] for key in _SCORES if key in event}:
-                step = position["step"] if counts_on else NAN
+            known |= {key: event[key] for key in ("step", "epoch", *_SCORES) if key in event}
+            clock = "logged_seconds" if "logged_seconds" in event.keys() & started.keys() else "seconds"
+            # A score from before the clock started is of the untrained model.
+            if not event.keys().isdisjoint(_SCORES) and (seconds := event[clock] - started[clock]) > 0:
+                step = known.get("step", NAN) if counts_on else NAN
                 samples = event.get("samples", step * self.cell.global_batch)
-                if rows and scores.keys().isdisjoint(rows[-1]):  # The accuracy and the loss, on lines of their own.
-                    rows[-1] |= scores
-                else:
-                    rows.append(
-                        position
-                        | scores
-                        | {"step": step, "samples": samples, "train_seconds": event["seconds"] - started}
-                    )
-        # A score from before the clock started is of the untrained model.
-        kept: Iterable[Any] = (row for row in rows if row["train_seconds"] > 0)
-        return [CurvePoint(*(row.get(name, NAN) for name in CurvePoint._fields)) for row in kept]
+                row: Any = known | {"step": step, "samples": samples, "train_seconds": seconds}
+                points.append(CurvePoint(*(row.get(name, NAN) for name in CurvePoint._fields)))
+        return points
 
-
-def _to_fractions(events: list[Figures]) -> None:
-    """If a figure is ever over 1, it is always in percent."""
-    found = [(event, name) for event in events for name in event if name.endswith("accuracy")]
-    highest = max((event[name] for event, name in found if math.isfinite(event[name])), default=0)
-    if highest > 100:
-        raise StudyError(f"it printed an accuracy of {highest:g}, which is neither a fraction nor a percentage")
-    for name in {name for event, name in found if event[name] > 1}:
-        for event in events:
-            if name in event:
-                event[name] /= 100
+    def _counts_on(self) -> bool:
+        """Whether steps count across epochs. Those that start again may show only as the same last number."""
+        step, at_score = -math.inf, dict[str, float]()
+        for event in self.events:
+            if event.get("step", step) < step:
+                return False
+            step = event.get("step", step)
+            if any(at_score.get(name) == step > -math.inf for name in _SCORES if name in event):
+                return False
+            at_score |= {name: step for name in _SCORES if name in event}
+        return True

@@ -14,7 +14,8 @@ from scalestudy.store.trace import Progress, StepLog, write_trace
 
 def _last_run(cell: Cell) -> Path:
     """Names the latest attempt in which this program ran to its end, whatever was then read from it."""
-    return RESULTS / ".runs" / f"{replace(cell, metrics=(), metrics_scope='', tokens_per_sample=0).name}.json"
+    run = replace(cell, metrics=(), metrics_scope="", tokens_per_sample=0, accuracy_unit="fraction")
+    return RESULTS / ".runs" / f"{(run if cell.steps else replace(run, untimed_steps=0)).name}.json"
 
 
 def store(attempt: Attempt, reading: Reading, seconds: float, workers: list[dict[str, Any]]) -> None:
@@ -35,7 +36,6 @@ def earlier_run(cell: Cell) -> Attempt | None:
 
 def read_again(cell: Cell, earlier: Attempt, attempt: Attempt) -> None:
     run, reading = read_json(_last_run(cell)), Reading(cell)
-    attempt.record("provenance", earlier.provenance | {"read_from": str(earlier.folder)})
     shutil.copyfile(earlier.printed, attempt.printed)
     with attempt.printed.open(encoding="utf-8", newline="\n") as printed:
         for row in printed:

@@ -35,6 +35,13 @@ def _words(cell: Cell, attempt: Attempt) -> list[str]:
     return placeholders.filled(cell.command, placeholders.values_of(cell) | own)
 
 
+def _own_gpus(cell: Cell) -> dict[str, str]:
+    """A program that takes every GPU that it sees would run the baseline on all of them."""
+    count = cell.layout[int(os.environ["NODE_RANK"])] * (cell.device == "gpu")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
+    return {"CUDA_VISIBLE_DEVICES": ",".join(visible.split(",")[:count])}
+
+
 def _describe(cell: Cell) -> dict[str, Any]:
     numbers = [int(number) for number in os.environ["SCALESTUDY_DEVICES"].split(",")]
     found = describe_host() | {"devices": numbers, "versions": {}, "rdma_devices": []}
@@ -58,7 +65,7 @@ def _run(cell: Cell, attempt: Attempt, prefix: list[str], rank: int) -> int:
     heartbeat, reading, last_lines = live.Heartbeat(), Reading(cell), deque[str](maxlen=50)
     heartbeat.start_posting(attempt.live, rank)
     print(f"$ {shlex.join(words := _words(cell, attempt))}", flush=True)
-    program, before = Program([*prefix, *words]), 0.0
+    program, before = Program([*prefix, *words], _own_gpus(cell)), 0.0
     with (attempt.printed if rank == 0 else Path(os.devnull)).open("w", encoding="utf-8") as printed:
         for count, (seconds, line) in enumerate(program.lines(), start=1):
             print(line, flush=True)

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from typing import Any
 
 from scalestudy import own_code
@@ -27,6 +28,8 @@ from scalestudy.store.attempts import FINISHED, Attempt, StoredCell, in_brief, r
 from scalestudy.store.trace import read_result
 
 log = logging.getLogger(__name__)
+
+_TOO_SHORT = "it had no more steps than `untimed_steps`"
 
 
 def train(name: str) -> None:
@@ -71,13 +74,13 @@ def _add_attempt(stored: StoredCell, cell: Cell, job: Job, launcher: Launcher) -
 
 
 def _run(stored: StoredCell, attempt: Attempt, cell: Cell, job: Job, launcher: Launcher) -> dict[str, Any]:
-    def note(**values: Any) -> None:
-        attempt.record("provenance", attempt.provenance | values)
-
+    note = partial(_note, attempt)
     if attempt.number == 1 and cell.engine == COMMAND and (earlier := result.earlier_run(cell)):
         log.info("%s is read from the output in %s", stored.name, earlier.folder)
+        doubt = earlier.provenance["unreliable"].replace(_TOO_SHORT, "")  # That is judged anew.
+        note(**earlier.provenance | {"read_from": str(earlier.folder), "unreliable": doubt})
         result.read_again(cell, earlier, attempt)
-        return read_result(attempt.trace)
+        return _checked_result(cell, attempt)
     with launcher.turn(timed=cell.needs_whole_machine), processes.reserved_port(hold=cell.engine != COMMAND) as port:
         note(**provenance.describe(stored, isinstance(launcher, SlurmLauncher)), **launcher.describe())
         interpreter = _prepare(cell, job, launcher)
@@ -94,10 +97,18 @@ def _run(stored: StoredCell, attempt: Attempt, cell: Cell, job: Job, launcher: L
                 note(unreliable="it was suspended for a while")
     if not whole:
         return CellFailed("it stopped near its time limit", status="interrupted").outcome | {"at_time_limit": True}
+    return _checked_result(cell, attempt)
+
+
+def _note(attempt: Attempt, **values: Any) -> None:
+    attempt.record("provenance", attempt.provenance | values)
+
+
+def _checked_result(cell: Cell, attempt: Attempt) -> dict[str, Any]:
     outcome = read_result(attempt.trace)
-    if outcome["status"] == "done" and outcome.get("steps", math.inf) <= cell.untimed_steps:
-        note(unreliable="it had no more steps than `untimed_steps`")
-    note(unreliable=attempt.provenance["unreliable"] or provenance.crowding(cell, outcome["workers"]))
+    is_short = outcome["status"] == "done" and outcome.get("steps", math.inf) <= cell.untimed_steps
+    doubts = attempt.provenance["unreliable"], provenance.crowding(cell, outcome["workers"]), _TOO_SHORT * is_short
+    _note(attempt, unreliable=next(filter(None, doubts), ""))
     return outcome
 
 

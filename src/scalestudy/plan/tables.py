@@ -10,19 +10,19 @@ import pandas as pd
 from scalestudy.analysis.batches import batch_table
 from scalestudy.analysis.convergence import convergence_table
 from scalestudy.analysis.scaling import scaling_table
-from scalestudy.cell import COMMAND, SYNTHETIC, Cell
+from scalestudy.cell import COMMAND, SYNTHETIC
 from scalestudy.data.catalogue import SOURCES
 from scalestudy.files import read_json
 from scalestudy.launch.job import summary_file
 from scalestudy.plan.queue import USES_SLURM
 from scalestudy.plan.state import Plan, unstarted_status
 from scalestudy.plan.tuning import arrival
-from scalestudy.plan.tuning_table import tuning_table
+from scalestudy.plan.tuning_table import recipe_of, tuning_table
 from scalestudy.report.findings import Failure, Findings
 from scalestudy.store.tables import learning_curve, result_row
 from scalestudy.store.trace import CurvePoint
 from scalestudy.study.entry import Entry, Role
-from scalestudy.study.matrix import UNKNOWN, axis_columns
+from scalestudy.study.matrix import axis_columns
 from scalestudy.study.schema import Experiment
 from scalestudy.study.searches import SETTINGS
 
@@ -109,7 +109,7 @@ def _planned(entry: Entry) -> dict[str, Any]:
         "basis": "simulated" if cell.simulated_devices else "measured",
         "nodes": len(cell.layout),
         "batch_per_device": cell.batch_per_device,
-        **(dict.fromkeys(SETTINGS) if entry.role == Role.WAITING else _recipe(cell)),
+        **(dict.fromkeys(SETTINGS) if entry.role == Role.WAITING else recipe_of(cell)),
         "seed": cell.seed,
         **{key: getattr(entry, key) for key in _OF_ENTRY},
         "synthetic": cell.engine != COMMAND and cell.dataset_digest == SYNTHETIC,
@@ -118,12 +118,6 @@ def _planned(entry: Entry) -> dict[str, Any]:
         # Equal for the cells that do the same arithmetic, whatever their data.
         "work": replace(cell, dataset_digest="", augmentation="none", classes=0, channels=0, seed=0, steps=0).name,
     }
-
-
-def _recipe(cell: Cell) -> dict[str, Any]:
-    if cell.engine == COMMAND:
-        return {"lr": cell.lr or None, "augmentation": UNKNOWN, "warmup_epochs": cell.warmup_epochs or None}
-    return {key: getattr(cell, key) for key in SETTINGS}
 
 
 def _judged(experiment: Experiment, curve: list[CurvePoint]) -> dict[str, Any]:

@@ -71,6 +71,14 @@ class Candidate:
         rows = [result_row(stored, "") for stored in self._stored]
         return frozenset(row["device_model"] for row in rows), any(row["unreliable"] for row in rows)
 
+    @property
+    def _soonness(self) -> float:
+        """Where a command prints no steps, the number of validations stands for the samples."""
+        if self.at_end("samples") > 0 or not self.has_reached:
+            return self.to_target("samples")
+        target = self.experiment.target
+        return fmean(curve.index(met) for curve in self._curves if (met := arrival(curve, target)))
+
     def rank(self, goal: str) -> tuple[float, ...]:
         """The least wins. Samples stand for time, which at one batch differs by little but noise."""
         if (
@@ -79,9 +87,7 @@ class Candidate:
             return math.inf, math.inf, math.inf, self.level("lr"), -self.level("warmup_epochs")
         ends = [-self.at_end("val_accuracy"), self.at_end("val_loss")]
         by_loss = bool(self.experiment.target and self.experiment.target.val_loss)
-        # A command may print neither its steps nor its epochs.
-        unit = next((one for one in ("samples", "epoch") if self.at_end(one) > 0), "train_seconds")
-        figures = [self.to_target(unit) if goal == "target" else 0, *(ends[::-1] if by_loss else ends)]
+        figures = [self._soonness if goal == "target" else 0, *(ends[::-1] if by_loss else ends)]
         return tuple(math.inf if math.isnan(figure) else figure for figure in figures)
 
 

@@ -1,11 +1,14 @@
 """What each candidate's trials gave."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED, REACHED
+from scalestudy.cell import COMMAND, Cell
 from scalestudy.plan.tuning import Candidate, Tuning
+from scalestudy.study.matrix import UNKNOWN
 from scalestudy.study.searches import SETTINGS
 
 _COLUMNS = (
@@ -13,6 +16,12 @@ _COLUMNS = (
     *("status", "val_accuracy", "val_loss", "target_status", "samples_to_target", "seconds_to_target"),
     *("winner", "note", "cells", "family"),
 )
+
+
+def recipe_of(cell: Cell) -> dict[str, Any]:
+    if cell.engine == COMMAND:
+        return {"lr": cell.lr or None, "augmentation": UNKNOWN, "warmup_epochs": cell.warmup_epochs or None}
+    return {key: getattr(cell, key) for key in SETTINGS}
 
 
 def tuning_table(tuning: Tuning, axes: Sequence[str], statuses: dict[str, str]) -> pd.DataFrame:
@@ -24,7 +33,7 @@ def tuning_table(tuning: Tuning, axes: Sequence[str], statuses: dict[str, str]) 
             first, names = candidate.trials[0], [trial.cell.name for trial in candidate.trials]
             rows.append(
                 {axis: first.axes.get(axis) for axis in shown}
-                | {setting: getattr(first.cell, setting) for setting in SETTINGS}
+                | recipe_of(first.cell)
                 | {figure: candidate.at_end(figure) for figure in ("val_accuracy", "val_loss")}
                 | {
                     "status": next((statuses[name] for name in names if statuses[name] != "done"), "done"),

@@ -116,6 +116,9 @@ def _metrics_problems(experiment: Experiment) -> Iterator[str]:
         yield "metrics_scope: required, as a guess would be wrong by a factor of N; write `job` or `device`"
     if experiment.unit == "tokens" and "step" in groups and SPEED not in groups and not experiment.tokens_per_sample:
         yield "tokens_per_sample: required, to get from steps to tokens"
+    told = placeholders.used_in(experiment.command or []) & {"devices", "devices_per_node", "global_batch"}
+    if experiment.processes == "per_node" and "step" in groups and SPEED not in groups and not told:
+        yield "command: a step's samples grow with the devices, so tell a `per_node` program {devices_per_node}"
     if experiment.tokens_per_sample and experiment.unit != "tokens":
         yield "tokens_per_sample: only for `unit: tokens`"
     wanted = {SPEED, "step"} if experiment.measure == "throughput" else {"val_accuracy", "val_loss"}

@@ -7,13 +7,16 @@ from scalestudy.study.catalogue import MODELS, PRECISIONS, SYNCS, own_file
 from scalestudy.study.messages import unknown
 from scalestudy.study.schema import EVERY_MODEL, Dataset, Experiment, Study
 
-OF_COMMANDS = ("command", "params", "processes", "environment", "metrics", "metrics_scope", "unit", "tokens_per_sample")
+_OF_COMMANDS = (
+    *("command", "params", "processes", "environment"),
+    *("metrics", "metrics_scope", "accuracy_unit", "unit", "tokens_per_sample"),
+)
 
 
 def engine_problems(study: Study, experiment: Experiment, datasets: dict[str, Dataset]) -> Iterator[str]:
     given = experiment.model_fields_set
     yield from (
-        f"{key}: only for `engine: command`; remove it, or set the engine" for key in OF_COMMANDS if key in given
+        f"{key}: only for `engine: command`; remove it, or set the engine" for key in _OF_COMMANDS if key in given
     )
     yield from (
         _model_problems(experiment) if "model" in given else ["model: required; add a line such as `model: alexnet`"]

@@ -73,6 +73,7 @@ def _command_fields(study: Study, experiment: Experiment, point: dict[str, Any])
         "params": tuple(f"{name}={point[name]}" for name in sorted(used & {*LABELS, *experiment.params})),
         "metrics": tuple(experiment.metrics),
         "metrics_scope": experiment.metrics_scope or "",
+        "accuracy_unit": experiment.accuracy_unit,
         "tokens_per_sample": experiment.tokens_per_sample or 0,
         **dict.fromkeys(("image_size", "channels", "classes"), 0),
         **{key: value for key, value in budget.items() if key in used and value},

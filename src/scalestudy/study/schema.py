@@ -225,6 +225,7 @@ class Experiment(Section):
     metrics: Lines = Field(default=[])
     metrics_scope: Literal["job", "device"] | None = None
     unit: Literal["samples", "tokens"] = "samples"
+    accuracy_unit: Literal["fraction", "percent"] = "fraction"  # Of those that no % follows.
     tokens_per_sample: Count | None = None
 
     steps: Count = 20  # Timed steps of a throughput cell.

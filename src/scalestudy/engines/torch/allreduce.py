@@ -14,9 +14,11 @@ from scalestudy.engines.torch.replica import TorchReplica
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Passes, Step
 
-# Batch-norm's statistics stay each device's own until a validation averages them. Newer releases renamed the argument.
-_NEW_NAME = "forward_sync_buffers"
-_OWN_BUFFERS = {_NEW_NAME if _NEW_NAME in signature(DistributedDataParallel).parameters else "broadcast_buffers": False}
+# Batch-norm's statistics stay each device's own until a validation averages them, also after a resume. The arguments
+# for that differ by release.
+_TAKEN = signature(DistributedDataParallel).parameters
+_OWN_BUFFERS = {key: False for key in ("init_sync", "forward_sync_buffers") if key in _TAKEN}
+_OWN_BUFFERS |= {} if "forward_sync_buffers" in _TAKEN else {"broadcast_buffers": False}
 
 
 class AllReduce:
@@ -24,9 +26,7 @@ class AllReduce:
         self._replica, self._update = replica, update
         model, self._unsynced, self._sync_seconds = replica.net, contextlib.nullcontext, 0.0
         if group is not None:
-            model = DistributedDataParallel(
-                model, process_group=group, init_sync=False, gradient_as_bucket_view=True, **_OWN_BUFFERS
-            )
+            model = DistributedDataParallel(model, process_group=group, gradient_as_bucket_view=True, **_OWN_BUFFERS)
             self._unsynced, self._sync_seconds = model.no_sync, math.nan  # It overlaps the backward pass.
         self._model = torch.compile(model) if cell.compile else model
 

@@ -50,7 +50,9 @@ class TorchReplica:
     def _loss(self, model: Any, images: Any, labels: Any) -> Any:
         half = _HALVES.get(self._cell.precision)
         with torch.autocast(self.device.type, half) if half else contextlib.nullcontext():
-            return torch.nn.functional.cross_entropy(model(images).float(), labels)
+            if not torch.is_tensor(scores := model(images)):
+                raise StudyError(f"in training, {self._cell.model} gives a {type(scores).__name__}; give one tensor")
+            return torch.nn.functional.cross_entropy(scores.float(), labels)
 
     def backward(self, model: Any, batch: Passes, unsynced: Callable[[], Any]) -> Callable[[], float]:
         """Queue both passes through `model`, which wraps the net. The gradients are means over the worker's samples."""
@@ -73,11 +75,12 @@ class TorchReplica:
         return lambda: mean_loss
 
     def gradient(self, batch: Batch) -> NDArray[np.float32]:
-        """In single precision, which needs no scaling."""
-        images, labels = self.place(batch)
-        loss = torch.nn.functional.cross_entropy(self.net(images), labels)
-        parts = torch.autograd.grad(loss, list(self.parameters.values()), materialize_grads=True)
-        return np.asarray(torch.cat([part.flatten() for part in parts]).cpu().numpy())
+        try:
+            loss = self.scaler.scale(self._loss(self.net, *self.place(batch)))
+            parts = torch.autograd.grad(loss, list(self.parameters.values()), materialize_grads=True)
+            return np.asarray(torch.cat([part.flatten() for part in parts]).cpu().numpy() / self.scaler.get_scale())
+        except torch.OutOfMemoryError:  # A compiled model may fit where this does not, and the cell must go on.
+            return np.full(1, np.nan, dtype=np.float32)
 
     def drain(self) -> None:
         if self.device.type == "cuda":

@@ -42,7 +42,13 @@ class TorchWorld:
 
     def group_for(self, device: Any) -> Any:
         """The one that carries gradients."""
-        return dist.new_group(backend="nccl", timeout=_PATIENCE) if device.type == "cuda" else dist.group.WORLD
+        # NCCL refuses two ranks on one GPU, as `oversubscribe` may give.
+        is_crowded = int(os.environ.get("LOCAL_WORLD_SIZE", "1")) > torch.cuda.device_count()
+        if device.type != "cuda" or any(self.gather(is_crowded)):
+            return dist.group.WORLD
+        group = dist.new_group(backend="nccl", timeout=_PATIENCE)
+        dist.all_reduce(torch.zeros(1, device=device), group=group)  # It connects now, not on the training clock.
+        return group
 
     def close(self) -> None:
         dist.destroy_process_group()
