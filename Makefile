@@ -1,5 +1,7 @@
 BIN := .venv/bin
 LOCK := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11
+# Every job is a new Python, which would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup run lint quick test bench lock
 
@@ -9,7 +11,7 @@ setup: .venv/installed
 	@python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "scalestudy needs python3 to be 3.11 or later")'
 	python3 -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint envs/driver.lock uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement envs/driver.lock --editable .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement envs/driver.lock --editable .
 	@touch $@
 
 run: setup

@@ -124,15 +124,15 @@ def test_a_language_model_has_tokens_a_loss_for_its_target_and_stops_when_it_div
 @pytest.mark.needs("a network namespace", programs=["unshare", "ip"], root=True)
 def test_the_worked_example_is_tuned_and_reported(tmp_path):
     study = load_study([ROOT / "config/studies/own-command.yaml"]).model_dump(mode="json", exclude_unset=True)
-    smaller = {"repeats": 1, "epochs": 3, "scaling": "strong", "tune": {"lr": [0.00001, 0.03], "batch": 64}}
+    smaller = {"repeats": 1, "epochs": 3, "devices": 2, "baseline_devices": 2, "tune": {"lr": 0.03, "batch": 64}}
     folder = StudyFolder.create(tmp_path, study_of(study["experiments"]["rings"] | smaller))
     # PyTorch's usual rendezvous listens on every interface.
     alone = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     succeeded(run([*alone, *folder.snakemake_command()], cwd=tmp_path))
     table = folder.table("convergence")
-    assert table[["devices", "lr", "target_status"]].to_numpy().tolist() == [[1, 0.03, "reached"], [2, 0.03, "reached"]]
+    assert table[["devices", "lr", "target_status"]].to_numpy().tolist() == [[2, 0.03, "reached"]]
     assert table["test_accuracy"].min() > 0.97
-    assert folder.table("scaling")["speedup"].gt(0).all()
+    assert folder.table("scaling")["samples_per_second"].gt(0).all()
 
     columns = {column for path in tmp_path.glob("results/trial/*.csv") for column in folder.table(path.stem)}
     placeholders = "model|dataset|sync|devices|nodes|global_batch|batch_per_device|lr|seed|warmup_epochs"

@@ -48,8 +48,9 @@ def test_one_device_follows_a_plain_gluon_script_under_a_changing_rate(folder, t
 @pytest.mark.parametrize(
     ("devices", "sync", "per_node"),
     [
-        *((devices, sync, False) for sync in ("allreduce", "ps") for devices in (2, 3, 4)),
-        (2, "ps", True),
+        (2, "allreduce", False),  # The SLURM tests have every count up to four, under both syncs.
+        (3, "allreduce", False),
+        (2, "ps", False),
         (3, "ps", True),  # One worker with two devices, and one with one.
     ],
 )

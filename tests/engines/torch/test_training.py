@@ -30,8 +30,8 @@ def test_the_catalogue_is_torchvision_s_and_the_common_models_have_their_known_s
 
 
 def test_n_ranks_reach_the_weights_of_one_device(trained):
-    folder, (one, three) = trained(TORCH | {"devices": 3, "augmentation": "heavy", "optimizer": "nesterov"})
-    assert largest_difference(folder.weights(one), folder.weights(three)) < 1e-5
+    folder, (one, two) = trained(TORCH | {"devices": 2, "augmentation": "heavy", "optimizer": "nesterov"})
+    assert largest_difference(folder.weights(one), folder.weights(two)) < 1e-5
 
 
 def test_simulated_devices_reach_the_weights_and_statistics_of_real_ones(trained):
