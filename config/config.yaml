@@ -48,7 +48,7 @@ experiments:
     validations_per_epoch: 4 # The time to target is only as fine as this.
     target: {val_accuracy: 0.95}
     tune: # In place of `lr` and `lr_rule`. Each point tries every rate, and the winner is repeated on fresh seeds.
-      lr: [0.02, 0.05, 0.12]
+      lr: [0.008, 0.02, 0.05]
       batch: [32, 64] # The baseline may use the batch that gets it to the target soonest.
     parity_margin: 0.02 # 1,000 test images cannot show parity much closer than this.
     repeats: 3

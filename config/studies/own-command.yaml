@@ -1,4 +1,4 @@
-# A study of a program that knows nothing of scalestudy. About three minutes on two cores, once PyTorch is installed.
+# A study of a program that knows nothing of scalestudy. It takes a few minutes on two cores.
 #
 #   snakemake --cores all --configfile config/studies/own-command.yaml
 name: own-command

@@ -64,7 +64,7 @@ def test_no_two_cells_ran_at_once(finished):
 def test_the_default_recipe_learns_the_digits(folder):
     default = load_study([ROOT / "config/config.yaml"]).model_dump(mode="json", exclude_unset=True)
     accuracy = default["experiments"]["accuracy"] | {"repeats": 1, "lr": 0.02}
-    assert accuracy.pop("tune")["lr"][0] == 0.02
+    assert 0.02 in accuracy.pop("tune")["lr"]
     folder.configure(SMALL_STUDY | {"datasets": default["datasets"], "experiments": {"accuracy": accuracy}})
     succeeded(folder.snakemake())
     table = folder.table("convergence")

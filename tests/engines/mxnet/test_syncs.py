@@ -4,7 +4,19 @@ import json
 
 import h5py
 import pytest
-from support import EQUIVALENCE, EQUIVALENCE_DATA, StudyFolder, in_mxnet, largest_difference, study_of, succeeded
+from support import (
+    EQUIVALENCE,
+    EQUIVALENCE_DATA,
+    SPEED,
+    StudyFolder,
+    cells_of,
+    in_mxnet,
+    largest_difference,
+    study_of,
+    succeeded,
+)
+
+from scalestudy.launch.processes import LOOPBACK, ps_variables, reserved_port
 
 pytestmark = pytest.mark.slow
 
@@ -81,3 +93,10 @@ def test_workers_that_mpi_did_not_join_are_refused(folder, trained):
     with folder.background(["sh", "-c", command.replace("attempts/0001", "by-hand")], UCX_TLS="sm,self") as worker:
         assert worker.wait() == 1
     assert "the cell has 2 workers, but MPI joined 1" in folder.output
+
+
+def test_a_server_whose_optimiser_raises_ends_in_place_of_serving_old_weights(monkeypatch):
+    with reserved_port() as port:
+        for key, value in ps_variables(*cells_of(SPEED), LOOPBACK, port).items():
+            monkeypatch.setenv(key, value)
+        assert in_mxnet("broken_server.py").strip() == "1"
