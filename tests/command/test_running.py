@@ -7,6 +7,7 @@ from pictures import write
 from support import COMMAND, ROOT, StudyFolder, run, study_of, succeeded, wait_for
 
 from scalestudy.cli.main import main
+from scalestudy.launch.environments import Environment
 from scalestudy.study.command_checks import TAKEN
 from scalestudy.study.load import load_study
 
@@ -122,10 +123,12 @@ def test_a_language_model_has_tokens_a_loss_for_its_target_and_stops_when_it_div
 
 
 @pytest.mark.needs("a network namespace", programs=["unshare", "ip"], root=True)
+@pytest.mark.timeout(900)  # It may be the first to need PyTorch's environment.
 def test_the_worked_example_is_tuned_and_reported(tmp_path):
     study = load_study([ROOT / "config/studies/own-command.yaml"]).model_dump(mode="json", exclude_unset=True)
     smaller = {"repeats": 1, "epochs": 3, "devices": 2, "baseline_devices": 2, "tune": {"lr": 0.03, "batch": 64}}
     folder = StudyFolder.create(tmp_path, study_of(study["experiments"]["rings"] | smaller))
+    Environment("torch").ensure()
     # PyTorch's usual rendezvous listens on every interface.
     alone = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     succeeded(run([*alone, *folder.snakemake_command()], cwd=tmp_path))

@@ -2,6 +2,7 @@ import pytest
 from clusters import NEEDS_SLURM
 from support import EQUIVALENCE, EQUIVALENCE_DATA, ROOT, largest_difference, succeeded
 
+from scalestudy.launch.environments import Environment
 from scalestudy.study.load import load_study
 
 pytestmark = NEEDS_SLURM
@@ -9,6 +10,7 @@ pytestmark = NEEDS_SLURM
 
 @pytest.mark.timeout(900)  # It may be the first to need PyTorch's environment.
 def test_pytorch_is_tuned_and_repeated_across_two_nodes_and_a_command_runs_there_too(cluster, tmp_path):
+    Environment("torch").ensure()  # The cluster has no way out of this machine.
     example = load_study([ROOT / "config/studies/own-command.yaml"]).experiments["rings"]
     command = example.model_dump(mode="json", exclude_unset=True, exclude={"tune"})
     command |= {"devices": 2, "baseline_devices": 2, "lr": 0.03, "epochs": 2, "repeats": 1}
