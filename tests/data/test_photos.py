@@ -44,3 +44,10 @@ def test_a_sample_looks_the_same_however_the_batch_is_sliced(split, strength):
     cell = replace(CELL, augmentation=strength)
     whole, *parts = (training_batch(split, part, cell).images for part in (range(9), range(4), range(4, 9)))
     assert np.array_equal(whole, np.concatenate(parts))
+
+
+def test_large_grey_arrays_fill_every_channel_of_a_colour_model(tmp_path):
+    pixels = np.random.RandomState(0).randint(256, size=(70, 70)).astype(np.uint8)
+    np.savez(tmp_path / "grey.npz", images=[pixels] * 10, labels=[0, 1] * 5)
+    split = packed_splits({"source": "grey.npz"}, tmp_path)["train"]
+    assert (levels(split, plain_batch(split, np.arange(5), CELL).images) == pixels).all()
