@@ -1,4 +1,4 @@
-# The default study: about five minutes on two cores, with no dataset download. README.md here lists every key.
+# The default study: about seven minutes on two cores, with no dataset download. README.md here lists every key.
 name: demo
 
 hardware:
