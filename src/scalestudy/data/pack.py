@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -136,9 +137,10 @@ def _oddities(listing: Listing, counts: Mapping[str, Counter[int]], used: list[i
         yield f"{unused:,} of the {len(listing.classes):,} class numbers have no image; numbers are kept as they are"
     if untrained := [listing.classes[label] for label in used if "train" in counts and not counts["train"][label]]:
         yield f"these classes have no training image: {', '.join(untrained[:EXAMPLES])}"
-    folded = Counter(name.casefold() for name in names)
-    if alike := [name for name in names if folded[name.casefold()] > 1]:
-        yield f"these classes differ only in letter case, and are kept apart: {', '.join(alike[:EXAMPLES])}"
+    plain = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names]
+    spellings = Counter(plain)
+    if alike := [name for name, key in zip(names, plain, strict=True) if spellings[key] > 1]:
+        yield f"these classes are spelt almost alike, and are kept apart: {', '.join(alike[:EXAMPLES])}"
 
 
 @contextmanager

@@ -91,6 +91,12 @@ def test_what_could_mislabel_is_refused_with_its_line(having, name, content, mes
     assert message in having(IMAGES | {name: content}).refusal(name)
 
 
+def test_labels_that_are_almost_alike_are_pointed_out(having):
+    pack = having(IMAGES | {"a.csv": "pics/a b.png,c\u200cat\npics/2 c.png,C\u200cat.\n"})
+    assert len(pack("a.csv")["train"]) == len(pack.classes) == 2
+    assert "these classes are spelt almost alike" in pack.said
+
+
 def test_a_foreign_path_never_falls_back_to_a_namesake(having):
     pack = having({"cat/1.png": 1, "1.png": 2, "a.csv": "D:\\data\\cat\\1.png,cat\nD:\\data\\dog\\1.png,dog\n"})
     assert "it is missing" in pack.refusal("a.csv")

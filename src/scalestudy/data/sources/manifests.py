@@ -139,7 +139,7 @@ class Table:
         if is_number(name):
             return ""
         among_numbers = name.lower() in _MAYBE_ABSENT and any(map(is_number, self._codes))
-        if name.lower() in _ABSENT or among_numbers or not name.isprintable():
+        if name.lower() in _ABSENT or among_numbers or min(name, default=" ") < " ":
             return f"the label {name!r}, which is no class; fill it in, or remove the row"
         marked, spaced = re.split(r"\s*[;|,]\s*", name.strip("[]")), name.strip("[]").split()
         is_list = len(marked) > 1 and (all(map(is_number, marked)) or not self._codes.keys().isdisjoint(marked))
