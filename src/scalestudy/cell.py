@@ -13,6 +13,7 @@ PROTOCOL = 1
 SYNTHETIC = "synthetic"
 NO_SYNC = "none"
 COMMAND = "command"  # The engine that runs a program of the user's.
+TUNABLE = ("lr", "augmentation", "warmup_epochs")  # The fields that tuning chooses.
 NAME_PATTERN = r"[A-Za-z0-9_.-]+-[0-9a-f]{12}"
 
 
@@ -79,6 +80,10 @@ class Cell:
     def keeps_weights(self) -> bool:
         """Whether it can be resumed, and is scored by a job of its own. A command does neither."""
         return self.measure == "convergence" and self.engine != COMMAND
+
+    @property
+    def uses_mpi(self) -> bool:
+        return self.engine == "mxnet" and len(self.worker_devices) > 1
 
     @property
     def has_servers(self) -> bool:

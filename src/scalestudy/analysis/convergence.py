@@ -11,12 +11,12 @@ from scalestudy.analysis.intervals import NAN, Summary, around_level, around_rat
 from scalestudy.analysis.parity import FAILS, HOLDS, INCONCLUSIVE, parity
 from scalestudy.analysis.points import POINT_COLUMNS, Point, Row, label, points, values
 from scalestudy.analysis.scaling import speed
+from scalestudy.cell import TUNABLE
 
 NOT_MEASURED, REACHED, NOT_REACHED = "not measured", "reached", "not reached"
-RECIPE = ("lr", "augmentation", "warmup_epochs")
 FACTORS = ("throughput_speedup", "baseline_factor", "samples_factor", "other_factor")
 _AS_PLANNED = (
-    *RECIPE,
+    *TUNABLE,
     "parity_margin",
     "target",
     "is_time_baseline",
@@ -25,7 +25,7 @@ _AS_PLANNED = (
 )
 _WITH_BOUNDS = ("accuracy_difference", "steps_to_target", "samples_to_target", "seconds_to_target", "speedup_to_target")
 _COLUMNS = (
-    *RECIPE,
+    *TUNABLE,
     *("test_accuracy", "test_loss", "val_loss", "parity", "parity_margin", "repeats_to_decide"),
     *("target", "reached", "target_status", "diverged", "met_at_once"),
     *(f"{name}{end}" for name in _WITH_BOUNDS for end in ("", "_low", "_high")),

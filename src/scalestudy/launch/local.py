@@ -72,7 +72,7 @@ class LocalLauncher:
 
     def commands(self, names: list[str], through_shim: list[str], interpreter: Interpreter) -> list[list[str]]:
         workers = len(self._cell.worker_devices)
-        uses_mpi = workers > 1 and self._cell.engine == "mxnet"
+        uses_mpi = self._cell.uses_mpi
         commands = [[*through_shim, name] for name in names if not (uses_mpi and name.startswith(RANK))]
         if uses_mpi:
             # MPICH's usual mpiexec listens on every interface, whatever it is told. This one opens no port.

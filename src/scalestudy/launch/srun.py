@@ -121,7 +121,7 @@ class SlurmLauncher:
         ranks = [f"--ntasks={workers}", f"--distribution=plane={per_node}", f"--cpus-per-task={node_cpus // per_node}"]
         ranks += [
             "--cpu-bind=cores",
-            f"--mpi={self._job.site.mpi if workers > 1 and cell.engine == 'mxnet' else 'none'}",
+            f"--mpi={self._job.site.mpi if cell.uses_mpi else 'none'}",
         ]
         helpers = [[*through_shim, SCHEDULER], [*srun, *servers, "--mpi=none", *through_shim, SERVER]]
         return [*helpers * cell.has_servers, [*srun, *ranks, *through_shim, RANK]]

@@ -15,17 +15,17 @@ class Choices:
         to_train = set(plan.to_train)
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self.trials: dict[str, list[str]] = {}
+        others = []
         for entry in plan.matrix:
             if entry.role == Role.WAITING and not to_train.isdisjoint(trials := plan.tuning.trials_for(entry)):
                 choice = plan.tuning.choice_of(entry)
                 self._entries[choice].append(entry)
                 self.trials[choice] = trials
+            else:
+                others.append(entry)
         # The repeats of a winner whose trials are to run again. They are not worth running before that.
-        others = plan.tuning.settle([entry for entry in plan.matrix if not self._is_open(plan, entry)])
-        self.provisional = set(plan.cells) - {entry.cell.name for entry in others if entry.role != Role.WAITING}
-
-    def _is_open(self, plan: Plan, entry: Entry) -> bool:
-        return entry.role == Role.WAITING and plan.tuning.choice_of(entry) in self.trials
+        certain = plan.tuning.settle(others) if self.trials else plan.entries
+        self.provisional = set(plan.cells) - {entry.cell.name for entry in certain if entry.role != Role.WAITING}
 
     def repeats(self, choice: str) -> tuple[Plan, list[str]]:
         """The plan as it is once the choice's trials have run, and the cells that follow from them."""

@@ -10,7 +10,7 @@ import pandas as pd
 from scalestudy.analysis.batches import batch_table
 from scalestudy.analysis.convergence import convergence_table
 from scalestudy.analysis.scaling import scaling_table
-from scalestudy.cell import COMMAND, SYNTHETIC
+from scalestudy.cell import COMMAND, SYNTHETIC, TUNABLE
 from scalestudy.data.catalogue import SOURCES
 from scalestudy.files import read_json
 from scalestudy.launch.job import summary_file
@@ -24,7 +24,6 @@ from scalestudy.store.trace import CurvePoint
 from scalestudy.study.entry import Entry, Role
 from scalestudy.study.matrix import axis_columns
 from scalestudy.study.schema import Experiment
-from scalestudy.study.searches import SETTINGS
 
 _WHOLE = (
     *("test_images", "parameters", "peak_host_bytes", "peak_device_bytes", "attempt"),
@@ -109,7 +108,7 @@ def _planned(entry: Entry) -> dict[str, Any]:
         "basis": "simulated" if cell.simulated_devices else "measured",
         "nodes": len(cell.layout),
         "batch_per_device": cell.batch_per_device,
-        **(dict.fromkeys(SETTINGS) if entry.role == Role.WAITING else recipe_of(cell)),
+        **(dict.fromkeys(TUNABLE) if entry.role == Role.WAITING else recipe_of(cell)),
         "seed": cell.seed,
         **{key: getattr(entry, key) for key in _OF_ENTRY},
         "synthetic": cell.engine != COMMAND and cell.dataset_digest == SYNTHETIC,

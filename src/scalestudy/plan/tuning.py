@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, geometric_mean
 
+from scalestudy.cell import TUNABLE
 from scalestudy.data.augment import STRENGTHS, level
 from scalestudy.store.attempts import StoredCell
 from scalestudy.store.tables import learning_curve, result_row
 from scalestudy.store.trace import CurvePoint
 from scalestudy.study.entry import Entry, Role
 from scalestudy.study.schema import Experiment, Study, Target
-from scalestudy.study.searches import SETTINGS, UNCHANGED, with_recipe
+from scalestudy.study.searches import UNCHANGED, with_recipe
 
 _WORDS = {"lr": "rate", "augmentation": "augmentation", "warmup_epochs": "warm-up", "batch": "batch"}
 _BOUNDS = {"lr": (), "augmentation": (0, len(STRENGTHS) - 1), "warmup_epochs": (0,), "batch": (1,)}
@@ -81,9 +82,8 @@ class Candidate:
 
     def rank(self, goal: str) -> tuple[float, ...]:
         """The least wins. Samples stand for time, which at one batch differs by little but noise."""
-        if (
-            not self.has_learnt
-        ):  # If no candidate learns, the most cautious is repeated, and that is the point's result.
+        # If no candidate learns, the most cautious is repeated, and that is the point's result.
+        if not self.has_learnt:
             return math.inf, math.inf, math.inf, self.level("lr"), -self.level("warmup_epochs")
         ends = [-self.at_end("val_accuracy"), self.at_end("val_loss")]
         by_loss = bool(self.experiment.target and self.experiment.target.val_loss)
@@ -110,7 +110,7 @@ class Search:
     def notes(self, chosen: Candidate) -> list[str]:
         if not chosen.has_learnt:
             return ["no candidate ran to its end"]
-        return [note for setting in SETTINGS for note in _at_edge(setting, chosen, self.candidates)]
+        return [note for setting in TUNABLE for note in _at_edge(setting, chosen, self.candidates)]
 
 
 def _fastest(searches: list[Search], own_batch: int) -> tuple[Search, Candidate, list[str]]:
@@ -137,7 +137,7 @@ class Tuning:
         found: dict[str, dict[tuple[object, ...], dict[str, Entry]]] = defaultdict(lambda: defaultdict(dict))
         for trial in entries:
             if trial.role == Role.TRIAL:
-                recipe = tuple(getattr(trial.cell, setting) for setting in SETTINGS)
+                recipe = tuple(getattr(trial.cell, setting) for setting in TUNABLE)
                 found[trial.searches[0]][recipe].setdefault(trial.cell.name, trial)
         self.searches = {
             name: Search([self._candidate(list(trials.values())) for trials in recipes.values()])
@@ -181,6 +181,6 @@ class Tuning:
             notes += search.notes(winner)
         tuned = ["rate"] * (winner.has_learnt and len({one.level("lr") for one in search.candidates}) > 1)
         tuned += ["batch"] * (len(searches) > 1 and winner.to_target("train_seconds") > 0)
-        entry = with_recipe(entry, {setting: getattr(winner.trials[0].cell, setting) for setting in SETTINGS})
+        entry = with_recipe(entry, {setting: getattr(winner.trials[0].cell, setting) for setting in TUNABLE})
         label = f"tuned {' and '.join(tuned)}" if tuned else "untuned"
         return replace(entry, role=Role.REPEAT, tuned=label, tuning_note="; ".join(notes))

@@ -6,13 +6,12 @@ from typing import Any
 import pandas as pd
 
 from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED, REACHED
-from scalestudy.cell import COMMAND, Cell
+from scalestudy.cell import COMMAND, TUNABLE, Cell
 from scalestudy.plan.tuning import Candidate, Tuning
 from scalestudy.study.matrix import UNKNOWN
-from scalestudy.study.searches import SETTINGS
 
 _COLUMNS = (
-    *SETTINGS,
+    *TUNABLE,
     *("status", "val_accuracy", "val_loss", "target_status", "samples_to_target", "seconds_to_target"),
     *("winner", "note", "cells", "family"),
 )
@@ -21,7 +20,7 @@ _COLUMNS = (
 def recipe_of(cell: Cell) -> dict[str, Any]:
     if cell.engine == COMMAND:
         return {"lr": cell.lr or None, "augmentation": UNKNOWN, "warmup_epochs": cell.warmup_epochs or None}
-    return {key: getattr(cell, key) for key in SETTINGS}
+    return {key: getattr(cell, key) for key in TUNABLE}
 
 
 def tuning_table(tuning: Tuning, axes: Sequence[str], statuses: dict[str, str]) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import jinja2
 import pandas as pd
 
 from scalestudy.analysis.convergence import FACTORS
+from scalestudy.cell import TUNABLE
 from scalestudy.report import datasets, numbers, words
 from scalestudy.report.findings import Findings
 from scalestudy.report.sections import SECTIONS
@@ -33,6 +34,7 @@ def render(findings: Findings) -> str:
         },
         tables={name: getattr(findings, name).to_dict("records") for name in TABLES},
         factors=FACTORS,
+        tunable=TUNABLE,
         simulated=cells["basis"].eq("simulated").any(),
         unfinished=cells["status"].isin(["missing", "pending", "running"]).any() or findings.runs["cell"].eq("").any(),
         unreliable=cells["unreliable"].any(),

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from scalestudy.cell import TUNABLE
 from scalestudy.study.entry import Entry, Role
 from scalestudy.study.resolve import scaled_lr
 from scalestudy.study.schema import Experiment
 
 # The values of the axis `recipe`. The last is that of a time baseline which is no other point of its series.
 CONFIGURED, TUNED, UNCHANGED, FASTEST = "configured", "tuned", "unchanged", "fastest"
-SETTINGS = ("lr", "augmentation", "warmup_epochs")
 FirstAt = Callable[[int, int], Entry]  # The series' first repeat at a device count and a global batch.
 
 
@@ -72,7 +72,7 @@ def trials(experiment: Experiment, firsts: list[Entry], first_at: FirstAt) -> It
             tune.warmup_epochs or [point.cell.warmup_epochs],
             range(tune.repeats),
         ):
-            trial = with_recipe(point, dict(zip(SETTINGS, values, strict=True)))
+            trial = with_recipe(point, dict(zip(TUNABLE, values, strict=True)))
             cell = replace(trial.cell, seed=tune.seed + repeat)
             yield replace(trial, cell=cell, repeat=repeat, role=Role.TRIAL, searches=(search,))
 
