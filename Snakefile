@@ -10,7 +10,7 @@
 
 from snakemake.utils import min_version
 
-from scalestudy.plan.driver import Driver
+from scalestudy.workflow.driver import Driver
 
 min_version("9.27")
 

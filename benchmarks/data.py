@@ -14,12 +14,13 @@ import numpy as np
 from PIL import Image
 from rounds import interleaved, judged, main
 
-from scalestudy.data.recordio import scan, unpack_image
+from scalestudy.config.load import validate
 from scalestudy.installation import PACKAGE
 from scalestudy.launch import job
 from scalestudy.launch.environments import Environment
 from scalestudy.plan.state import Plan
-from scalestudy.study.load import validate
+from scalestudy.store.root import STORE_HERE
+from scalestudy.tasks.images.recordio import scan, unpack_image
 
 LOADERS = Path(__file__).resolve().with_name("loaders.py")
 SMALL, LARGE, TINY = (500, 375), (4000, 3000), (32, 32)
@@ -131,8 +132,8 @@ def loading(case, rounds):
         "experiments": {"a": experiment | {"augmentation": strength}},
     }
     entry = Plan(validate(study)).entries[0]
-    job.pack(entry.dataset)
-    given = json.dumps(entry.cell.to_json()), job.DATA / entry.dataset.name, 3
+    job.pack(entry.dataset, STORE_HERE)
+    given = json.dumps(entry.cell.to_json()), STORE_HERE.packed_folder(entry.dataset.name), 3
     speeds = interleaved(["ours", "theirs"], lambda name: float(in_mxnet(LOADERS, name, *given)), rounds)
     return judged(f"loading {crop} px with augmentation {strength}, against ImageRecordIter", *speeds.values(), target)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import mxnet as mx
 
-from scalestudy.cell import Cell
-from scalestudy.data.packed import Split
+from scalestudy.core.cell import Cell
 from scalestudy.engines.mxnet.replica import MXNetReplica
+from scalestudy.tasks.images.packed import Split
 from scalestudy.training.feed import open_feed
 from scalestudy.training.schedule import Schedule
 

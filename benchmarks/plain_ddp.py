@@ -8,7 +8,7 @@ import time
 import torch
 import torch.distributed as dist
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.torch.models import build
 
 cell = Cell.from_json(json.loads(sys.argv[1]))

@@ -10,8 +10,8 @@ from rounds import main
 from scalestudy.analysis.predictions import prediction_table
 from scalestudy.analysis.scenarios import WhatIf
 from scalestudy.analysis.workloads import workloads
-from scalestudy.audit.claim import Published
-from scalestudy.audit.series import scaling_of
+from scalestudy.results.published.claim import Published
+from scalestudy.results.published.series import scaling_of
 
 HERE = Path(__file__).resolve().parent
 MXNET, TENSORFLOW = HERE.parent / "examples/mxnet-2016.csv", HERE / "published/tensorflow-2017.csv"

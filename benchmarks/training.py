@@ -10,13 +10,14 @@ from pathlib import Path
 
 from rounds import interleaved, judged, main
 
+from scalestudy.config.load import validate
 from scalestudy.installation import PACKAGE
 from scalestudy.launch import processes, run
 from scalestudy.launch.environments import Environment
-from scalestudy.launch.machine import Machine
 from scalestudy.plan.state import Plan
-from scalestudy.store.attempts import StoredCell
-from scalestudy.study.load import validate
+from scalestudy.schedulers.choice import launcher_for
+from scalestudy.schedulers.machine import Machine
+from scalestudy.store.root import STORE_HERE
 
 PEER = Path(__file__).resolve().with_name("plain_gluon.py")
 # The engine, the model, its batch, devices and timed steps; and for each peer the least ratio to it that is wanted.
@@ -46,8 +47,8 @@ def planned(sync, engine, model, batch, devices, steps):
 
 
 def ours(cell):
-    run.train(cell.name)
-    return StoredCell(cell.name).result.outcome["samples_per_second"]
+    run.train(STORE_HERE, cell.name, launcher_for)
+    return STORE_HERE.cell(cell.name).result.outcome["samples_per_second"]
 
 
 def peer(cell, kvstore, port):

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from scalestudy.cli.main import main
-from scalestudy.data.recordio import scan, unpack_image
+from scalestudy.tasks.images.recordio import scan, unpack_image
 
 
 def encoded(image, kind="PNG", **options):

@@ -16,15 +16,15 @@ import psutil
 import yaml
 
 from scalestudy.cli.init import init
-from scalestudy.data.packed import Split
-from scalestudy.data.prepare import ensure_packed
+from scalestudy.config.load import load_study, validate
 from scalestudy.launch.environments import Environment
 from scalestudy.plan.datasets import resolve
 from scalestudy.plan.state import Plan
 from scalestudy.store import live
-from scalestudy.store.attempts import StoredCell
+from scalestudy.store.root import STORE_HERE
 from scalestudy.store.trace import CurvePoint, Progress, StepLog, write_trace
-from scalestudy.study.load import load_study, validate
+from scalestudy.tasks.images.packed import Split
+from scalestudy.tasks.images.prepare import ensure_packed
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
@@ -62,7 +62,7 @@ def cells_of(experiment, **top):
 
 
 def dataset_of(settings):
-    return resolve(validate(study_of(LEARN | {"dataset": "mine"}, datasets={"mine": settings})))["mine"]
+    return resolve(validate(study_of(LEARN | {"dataset": "mine"}, datasets={"mine": settings})), STORE_HERE)["mine"]
 
 
 def packed_splits(settings, folder):
@@ -235,7 +235,7 @@ def store_result(
     **more,
 ):
     """Give a cell in the current folder an attempt with known figures, for tests of what is made from them."""
-    stored = StoredCell(cell.name)
+    stored = STORE_HERE.cell(cell.name)
     stored.write_spec(cell)
     attempt = stored.new_attempt()
     if status == "failed":

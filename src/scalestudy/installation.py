@@ -7,7 +7,7 @@ import platformdirs
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the workflow inside the package; a checkout has it at the top.
-WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow").is_dir() else PACKAGE.parents[1]
+WORKFLOW = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parents[1]
 SNAKEFILE = WORKFLOW / "Snakefile"
 PATH_VARIABLE = "SCALESTUDY_PATH"  # The driver's PATH, as it was before `--sdm conda` changed it for a job.
 

@@ -15,14 +15,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from scalestudy.cell import NETWORK, Cell
+from scalestudy.core.cell import NETWORK, Cell
+from scalestudy.core.errors import StudyError
 from scalestudy.engines.imports import without_collecting, without_extras
-from scalestudy.errors import StudyError
 from scalestudy.store import live
 from scalestudy.store.attempts import Attempt, read_spec
 from scalestudy.training import work
 from scalestudy.training.interfaces import Engine
-from scalestudy.training.messages import time_messages
+from scalestudy.training.message_timing import time_messages
 
 
 def _open_engine(cell: Cell, workers: int, model_file: Path | None) -> Engine:

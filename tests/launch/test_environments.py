@@ -3,7 +3,7 @@ import os
 import pytest
 from support import mxnet_python, run, succeeded
 
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
 from scalestudy.launch import environments
 
 

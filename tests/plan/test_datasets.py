@@ -8,7 +8,7 @@ from pictures import flat, write
 from support import LEARN, SPEED, store_result, study_of
 
 from scalestudy.cli.main import main
-from scalestudy.data import content
+from scalestudy.tasks.images import content
 
 PETS = {f"pets/{name}/{number}.png": flat(number, kind="BMP") for name in ("cat", "dog") for number in range(4)}
 TABLE = "".join(f"{path},{path.split('/')[1]}\n" for path in PETS)

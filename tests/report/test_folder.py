@@ -6,10 +6,10 @@ import pytest
 from support import LEARN, SPEED, store_result
 
 from scalestudy.cli.main import main
-from scalestudy.plan.findings import gather
+from scalestudy.config.load import load_study
 from scalestudy.plan.state import Plan
+from scalestudy.report.gather import gather
 from scalestudy.report.summary import headlines
-from scalestudy.study.load import load_study
 
 NAME = r"=1+1 | 50% \input{x} & <b>_"
 

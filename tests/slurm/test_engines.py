@@ -2,8 +2,8 @@ import pytest
 from clusters import NEEDS_SLURM
 from support import EQUIVALENCE, EQUIVALENCE_DATA, ROOT, largest_difference, succeeded
 
+from scalestudy.config.load import load_study
 from scalestudy.launch.environments import Environment
-from scalestudy.study.load import load_study
 
 pytestmark = NEEDS_SLURM
 

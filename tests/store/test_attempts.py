@@ -1,7 +1,7 @@
 import pytest
 from support import SPEED, cells_of, store_result
 
-from scalestudy.store.attempts import StoredCell
+from scalestudy.store.root import STORE_HERE
 
 (CELL,) = cells_of(SPEED)
 
@@ -12,7 +12,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def stored():
-    return StoredCell(CELL.name)
+    return STORE_HERE.cell(CELL.name)
 
 
 def test_the_result_is_the_latest_finished_attempt_and_not_the_best():

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import LEARN, SPEED, cells_of, study_of
 
+from scalestudy.config.load import validate
 from scalestudy.plan.state import Plan
-from scalestudy.study.load import validate
 from scalestudy.study.matrix import axis_columns
 
 

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
 from scalestudy.sync.attributes import Attributes
 from scalestudy.sync.conservative import Conservative
 from scalestudy.sync.interfaces import even_parts, pieces, size_of
 from scalestudy.sync.local_sgd import LocalSGD
-from scalestudy.sync.worker import Worker
+from scalestudy.sync.worker_view import Worker
 
 
 class Quadratic:

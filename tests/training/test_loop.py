@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from support import SPEED, cells_of
 
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
 from scalestudy.store.live import Heartbeat
 from scalestudy.store.trace import Progress, StepLog
 from scalestudy.training import loop

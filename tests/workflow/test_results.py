@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import ROOT, SMALL_STUDY, succeeded
 
-from scalestudy.study.load import load_study
+from scalestudy.config.load import load_study
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
 from scalestudy.analysis.intervals import NAN, logs_behind, with_bounds
 from scalestudy.analysis.parity import FAILS, HOLDS
 from scalestudy.analysis.points import Row, grouped
-from scalestudy.data.augment import level
+from scalestudy.tasks.images.augment import level
 
 _OF_POINTS = ("devices", "global_batch", "scaling", "lr_rule", "recipe")
 _COLUMNS = (

@@ -7,11 +7,11 @@ import pandas as pd
 
 from scalestudy.analysis.critical_batch import noise_scale
 from scalestudy.analysis.intervals import NAN, Summary, around_level, around_ratio, exactly_one, with_bounds
-from scalestudy.analysis.means import mean_to_target
 from scalestudy.analysis.parity import FAILS, HOLDS, INCONCLUSIVE, parity
 from scalestudy.analysis.points import POINT_COLUMNS, Point, Row, label, points, values
 from scalestudy.analysis.scaling import speed
-from scalestudy.cell import TUNABLE
+from scalestudy.core.cell import TUNABLE
+from scalestudy.core.means import mean_to_target
 
 NOT_MEASURED, REACHED, NOT_REACHED = "not measured", "reached", "not reached"
 FACTORS = ("throughput_speedup", "baseline_factor", "samples_factor", "other_factor")

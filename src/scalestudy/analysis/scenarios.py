@@ -14,7 +14,7 @@ from scalestudy.analysis.points import is_absent
 from scalestudy.analysis.sampling import Floats
 from scalestudy.analysis.step_fit import Change, Setup
 from scalestudy.analysis.workloads import Workload, naive_speed
-from scalestudy.defaults import LEAST_EFFICIENCY, OWN_DEVICE
+from scalestudy.core.defaults import LEAST_EFFICIENCY, OWN_DEVICE
 
 SAME_HARDWARE = "same hardware"
 _FAR = 8  # Times the largest measured count.

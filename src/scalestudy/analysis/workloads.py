@@ -12,8 +12,8 @@ import pandas as pd
 from scalestudy.analysis.intervals import NAN, logs_behind
 from scalestudy.analysis.points import Row
 from scalestudy.analysis.step_fit import LEAST_NOISE, Change, Evidence, Setup, StepFit, Timed
-from scalestudy.cell import SERVER_SYNCS
-from scalestudy.traffic import FLOAT_BYTES, all_reduce_bytes
+from scalestudy.core.cell import SERVER_SYNCS
+from scalestudy.core.traffic import FLOAT_BYTES, all_reduce_bytes
 
 
 def setup_of(row: Row) -> Setup:

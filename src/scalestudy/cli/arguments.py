@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from scalestudy import __version__
-from scalestudy.data.dataset import DEFAULT_QUALITY
-from scalestudy.defaults import PARITY_MARGIN
+from scalestudy.core.defaults import PARITY_MARGIN
+from scalestudy.tasks.images.dataset import DEFAULT_QUALITY
 
 
 def _up_to(most: int) -> Callable[[str], int]:

@@ -4,14 +4,14 @@ import sys
 from collections import Counter
 
 from scalestudy.cli.terminal import print_table
-from scalestudy.errors import StudyError
-from scalestudy.launch import slurm
-from scalestudy.plan import checks
+from scalestudy.core.errors import StudyError
+from scalestudy.core.keys import Role
+from scalestudy.core.words import counted
+from scalestudy.plan import preflight as checks
 from scalestudy.plan.selection import select
 from scalestudy.plan.state import Plan
-from scalestudy.report.words import counted
-from scalestudy.store import outputs
-from scalestudy.study.entry import Role
+from scalestudy.results import outputs
+from scalestudy.schedulers.slurm import client as slurm
 
 
 def plan(study: Plan, profile: str | None) -> None:
@@ -108,6 +108,6 @@ def rerun(study: Plan, selectors: list[str], cancel: bool) -> None:
 
 
 def report(study: Plan) -> None:
-    from scalestudy.plan.publish import publish
+    from scalestudy.report.publish import publish
 
     print(publish(study))

@@ -9,12 +9,12 @@ import pandas as pd
 
 from scalestudy.analysis.comparison import DOUBTFUL, FASTER, LOST, SAME, SLOWER, comparison_table
 from scalestudy.cli.terminal import print_table
-from scalestudy.errors import StudyError
-from scalestudy.files import write_text
+from scalestudy.config.load import DEFAULT_CONFIG, load_study
+from scalestudy.core.errors import StudyError
+from scalestudy.core.files import write_text
 from scalestudy.report.numbers import number, times, whole, with_interval
-from scalestudy.store import outputs
-from scalestudy.store.attempts import RESULTS
-from scalestudy.study.load import DEFAULT_CONFIG, load_study
+from scalestudy.results import outputs
+from scalestudy.store.root import STORE_HERE
 
 SLOWDOWN_EXIT, UNDECIDED_EXIT = 3, 4
 _TABLES = ("scaling", "convergence")
@@ -63,7 +63,7 @@ def _open(name: str, configs: list[Path]) -> dict[str, pd.DataFrame]:
     if path.is_file() and path.suffix == ".h5":
         return outputs.read_tables(path, _TABLES)
     is_ours = path.is_file() and path.name in outputs.FILES
-    for folder in (path.parent if is_ours else path, RESULTS / path.name if path.name == name else path):
+    for folder in (path.parent if is_ours else path, STORE_HERE.report_folder(name) if path.name == name else path):
         if (folder / "scaling.csv").exists():
             return _from_folder(folder)
     if path.name != name or path.is_file() or not (configs or DEFAULT_CONFIG.exists()):
@@ -85,8 +85,8 @@ def _from_folder(folder: Path) -> dict[str, pd.DataFrame]:
 
 
 def _from_cells(name: str, configs: list[Path], overrides: dict[str, object]) -> dict[str, pd.DataFrame]:
-    from scalestudy.plan.findings import gather
     from scalestudy.plan.state import Plan
+    from scalestudy.report.gather import gather
 
     plan = Plan(load_study(configs, overrides | {"what_if": None}))
     if not any(stored.result for stored in plan.stored.values()):

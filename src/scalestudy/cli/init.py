@@ -5,8 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from scalestudy.errors import StudyError
-from scalestudy.files import write_text
+from scalestudy.core.errors import StudyError
+from scalestudy.core.files import write_text
 from scalestudy.installation import WORKFLOW
 
 _SNAKEFILE = """\

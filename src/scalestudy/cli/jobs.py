@@ -8,9 +8,10 @@ import signal
 import sys
 from pathlib import Path
 
-from scalestudy.data.dataset import Dataset
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
 from scalestudy.installation import PATH_VARIABLE
+from scalestudy.store.root import STORE_HERE
+from scalestudy.tasks.images.dataset import Dataset
 
 log = logging.getLogger("scalestudy")
 
@@ -22,10 +23,9 @@ def environment(name: str) -> None:
 
 
 def _dataset(name: str) -> Dataset:
-    from scalestudy.files import read_json
-    from scalestudy.launch.job import dataset_file
+    from scalestudy.core.files import read_json
 
-    return Dataset.from_json(read_json(dataset_file(name)))
+    return Dataset.from_json(read_json(STORE_HERE.dataset_request(name)))
 
 
 def fetch(name: str) -> None:
@@ -38,31 +38,33 @@ def pack(name: str) -> None:
     from scalestudy.launch import job
     from scalestudy.report.datasets import summary_lines
 
-    log.info("%s", "\n".join(summary_lines(job.pack(_dataset(name)))))
+    log.info("%s", "\n".join(summary_lines(job.pack(_dataset(name), STORE_HERE))))
 
 
 def adopt(target: str) -> None:
-    from scalestudy.plan import queue
+    from scalestudy.schedulers.slurm import queue
 
-    queue.adopt(*target.split("/"))
+    queue.adopt(STORE_HERE, *target.split("/"))
 
 
 def train(cell: str) -> None:
     from scalestudy.launch import run
+    from scalestudy.schedulers.choice import launcher_for
 
-    run.train(cell)
+    run.train(STORE_HERE, cell, launcher_for)
 
 
 def evaluate(cell: str) -> None:
     from scalestudy.launch import run
+    from scalestudy.schedulers.choice import launcher_for
 
-    run.evaluate(cell)
+    run.evaluate(STORE_HERE, cell, launcher_for)
 
 
 def report(study_json: str) -> None:
-    from scalestudy.plan.publish import publish
+    from scalestudy.config.load import validate
     from scalestudy.plan.state import Plan
-    from scalestudy.study.load import validate
+    from scalestudy.report.publish import publish
 
     log.info("%s", publish(Plan(validate(json.loads(study_json))), driver_running=False))
 

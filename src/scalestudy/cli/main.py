@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from scalestudy.cli.arguments import parser_for_all
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -24,8 +24,8 @@ def _run(arguments: argparse.Namespace) -> None:
         return published.audit(arguments) if arguments.command == "audit" else published.predict(arguments)
 
     from scalestudy.cli import commands
+    from scalestudy.config.load import load_study
     from scalestudy.plan.state import Plan
-    from scalestudy.study.load import load_study
 
     study = Plan(load_study(arguments.configfile))
     match arguments.command:

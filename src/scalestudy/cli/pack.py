@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from scalestudy.data.catalogue import SOURCES
-from scalestudy.data.pack import Packer, Selection, publishing
-from scalestudy.data.packed import DESCRIPTION
-from scalestudy.data.sources import recognise
-from scalestudy.data.sources.listing import SPLITS
-from scalestudy.data.sources.records import CLASSES
-from scalestudy.data.splits import carve
-from scalestudy.data.threads import all_cores
-from scalestudy.errors import StudyError
-from scalestudy.files import write_json
+from scalestudy.core.errors import StudyError
+from scalestudy.core.files import write_json
 from scalestudy.report.datasets import summary_lines
+from scalestudy.tasks.images.named_datasets import SOURCES
+from scalestudy.tasks.images.pack import Packer, Selection, publishing
+from scalestudy.tasks.images.packed import DESCRIPTION
+from scalestudy.tasks.images.sources import recognise
+from scalestudy.tasks.images.sources.listing import SPLITS
+from scalestudy.tasks.images.sources.records import CLASSES
+from scalestudy.tasks.images.splits import carve
+from scalestudy.tasks.images.threads import all_cores
 
 _OUTPUTS = (*(f"{split}.{kind}" for split in SPLITS for kind in ("rec", "idx")), CLASSES, DESCRIPTION)
 
@@ -25,7 +25,7 @@ def pack(arguments: argparse.Namespace) -> None:
     source, out = Path(arguments.source), arguments.out
     named = arguments.source in SOURCES and not source.exists()
     if named:
-        from scalestudy.data.sources.named import open_named
+        from scalestudy.tasks.images.sources.named import open_named
 
         _check_out(out, [])
         listing = open_named(arguments.source, mirror=arguments.mirror)

@@ -10,12 +10,12 @@ from scalestudy.analysis.predictions import prediction_table, unmeasured
 from scalestudy.analysis.scenarios import WhatIf
 from scalestudy.analysis.syncs import sync_table
 from scalestudy.analysis.workloads import workloads
-from scalestudy.audit import accuracies
-from scalestudy.audit.claim import Published
-from scalestudy.audit.series import oddities, scaling_of
-from scalestudy.errors import StudyError
-from scalestudy.store.outputs import as_csv
-from scalestudy.study.devices import load_devices, unknown_device
+from scalestudy.config.devices import load_devices, unknown_device
+from scalestudy.core.errors import StudyError
+from scalestudy.results.outputs import as_csv
+from scalestudy.results.published import accuracies
+from scalestudy.results.published.claim import Published
+from scalestudy.results.published.series import oddities, scaling_of
 
 _TABLES = ("scaling", "convergence", "predictions")
 _FIRST = ("model", "devices", "samples_per_second", "low", "high")
@@ -47,9 +47,9 @@ def predict(arguments: argparse.Namespace) -> None:
         if scaling.empty:
             raise StudyError('there are no speeds to predict from; head a column "samples_per_second"')
     else:
-        from scalestudy.plan.findings import gather
+        from scalestudy.config.load import load_study
         from scalestudy.plan.state import Plan
-        from scalestudy.study.load import load_study
+        from scalestudy.report.gather import gather
         from scalestudy.study.matrix import axis_columns
 
         study = load_study(arguments.configfile)

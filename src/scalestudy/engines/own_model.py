@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from scalestudy import own_code
-from scalestudy.cell import Cell
-from scalestudy.errors import StudyError
+from scalestudy.core import own_code
+from scalestudy.core.cell import Cell
+from scalestudy.core.errors import StudyError
 
 
 def build(cell: Cell, path: Path | None, kind: type) -> Any:

@@ -4,8 +4,8 @@ import platform
 import socket
 from pathlib import Path
 
-from scalestudy.errors import StudyError
-from scalestudy.training.network import interfaces
+from scalestudy.core.errors import StudyError
+from scalestudy.training.transport import interfaces
 
 
 def own_address(interface: str | None, peer: str) -> str:

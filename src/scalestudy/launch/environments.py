@@ -12,10 +12,10 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from scalestudy.cell import Cell
-from scalestudy.errors import StudyError
+from scalestudy.core.cell import Cell
+from scalestudy.core.errors import StudyError
+from scalestudy.core.locks import lock
 from scalestudy.installation import PACKAGE, WORKFLOW, cache_folder
-from scalestudy.locks import lock
 
 log = logging.getLogger(__name__)
 

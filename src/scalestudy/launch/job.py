@@ -4,40 +4,28 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scalestudy.cell import Cell
-from scalestudy.data.catalogue import SOURCES
-from scalestudy.data.dataset import Dataset
-from scalestudy.data.packed import DESCRIPTION
-from scalestudy.files import read_json, write_json
+from scalestudy.core.cell import Cell
+from scalestudy.core.files import read_json, write_json
 from scalestudy.launch.environments import Environment
-from scalestudy.store.attempts import RESULTS
-
-DATA = RESULTS / "data"
-NOTES = RESULTS / ".datasets"
-
-
-def dataset_file(name: str) -> Path:
-    """Tells the jobs that fetch and pack results/data/<name> what to put there."""
-    return NOTES / f"{name}.json"
-
-
-def summary_file(dataset: Dataset) -> Path:
-    """A copy of what packing found, so that the report does not need the packed data."""
-    return NOTES / f"{dataset.name}.summary.json"
+from scalestudy.store.root import Store
+from scalestudy.tasks.images.dataset import Dataset
+from scalestudy.tasks.images.named_datasets import SOURCES
+from scalestudy.tasks.images.packed import DESCRIPTION
 
 
 def fetch(dataset: Dataset) -> None:
     if dataset.source in SOURCES:
-        from scalestudy.data.sources import named
+        from scalestudy.tasks.images.sources import named
 
         named.fetch(dataset.source, dataset.folder, dataset.mirror)
 
 
-def pack(dataset: Dataset) -> dict[str, Any]:
-    from scalestudy.data.prepare import ensure_packed
+def pack(dataset: Dataset, store: Store) -> dict[str, Any]:
+    from scalestudy.tasks.images.prepare import ensure_packed
 
-    ensure_packed(dataset, DATA / dataset.name)
-    write_json(summary_file(dataset), summary := read_json(DATA / dataset.name / DESCRIPTION))
+    folder = store.packed_folder(dataset.name)
+    ensure_packed(dataset, folder)
+    write_json(store.dataset_summary(dataset.name), summary := read_json(folder / DESCRIPTION))
     return summary
 
 
@@ -66,9 +54,8 @@ class Job:
     site: Site
     code: list[str] = field(default_factory=list)  # The user's own files, with a model's first and a sync's next.
 
-    @property
-    def data_folder(self) -> Path | None:
-        return DATA / self.dataset.name if self.dataset else None
+    def data_folder(self, store: Store) -> Path | None:
+        return store.packed_folder(self.dataset.name) if self.dataset else None
 
     def install(self, cell: Cell) -> None:
         """Do all that needs the internet."""

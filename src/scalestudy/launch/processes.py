@@ -16,10 +16,10 @@ from typing import Any, Protocol
 
 import psutil
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
+from scalestudy.core.lifetimes import dying_with
 from scalestudy.launch import shim
 from scalestudy.launch.environments import Interpreter
-from scalestudy.lifetimes import dying_with
 from scalestudy.store import live
 from scalestudy.store.attempts import Attempt, StoredCell
 
@@ -43,6 +43,7 @@ class Process:
 class Launcher(Protocol):
     """Where a cell runs: on this machine, or in a SLURM job."""
 
+    is_remote: bool  # Whether the cell runs in a job of a cluster, and not on the driver's machine.
     poll_seconds: float
     wind_down_seconds: float  # How long processes that have done their work may take to end by themselves.
 

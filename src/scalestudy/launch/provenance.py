@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scalestudy import __version__
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.installation import WORKFLOW
 from scalestudy.store.attempts import StoredCell
 

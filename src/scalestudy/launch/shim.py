@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
+from scalestudy.core.lifetimes import dying_with
 from scalestudy.launch import pmi
 from scalestudy.launch.addresses import interface_of, own_address, ucx_devices
-from scalestudy.lifetimes import dying_with
 from scalestudy.store import live
 
 # As a process name, each of these gets the number that mpiexec or srun gives.

@@ -1,1 +1,1 @@
-"""What is left to run, and what Snakemake must be told about it."""
+"""What is left to run, what tuning has chosen, and what it can cost."""

@@ -5,18 +5,18 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from scalestudy.cell import SYNTHETIC
-from scalestudy.data.catalogue import SOURCES
-from scalestudy.data.dataset import Dataset, Facts
-from scalestudy.errors import StudyError
-from scalestudy.files import read_json, write_json
-from scalestudy.launch.job import NOTES
-from scalestudy.study import schema
-from scalestudy.study.checks import datasets_of
-from scalestudy.study.messages import unknown
+from scalestudy.config import schema
+from scalestudy.config.refusals import unknown
+from scalestudy.config.validation import datasets_of
+from scalestudy.core.cell import SYNTHETIC
+from scalestudy.core.errors import StudyError
+from scalestudy.core.files import read_json, write_json
+from scalestudy.store.root import Store
+from scalestudy.tasks.images.dataset import Dataset, Facts
+from scalestudy.tasks.images.named_datasets import SOURCES
 
 
-def resolve(study: schema.Study) -> dict[str, Dataset]:
+def resolve(study: schema.Study, store: Store) -> dict[str, Dataset]:
     """Those that an experiment uses, without synthetic data."""
     found = {}
     used = {
@@ -25,14 +25,16 @@ def resolve(study: schema.Study) -> dict[str, Dataset]:
     for name, settings in datasets_of(study).items():
         if name in used and settings.source != SYNTHETIC:
             try:
-                found[name] = _dataset(settings)
+                found[name] = _dataset(settings, store)
             except StudyError as error:
                 raise StudyError(f"datasets.{name}: {error}") from error
     return found
 
 
-def _dataset(settings: schema.Dataset) -> Dataset:
-    facts = Facts.of_named(settings.source) if settings.source in SOURCES else _facts(settings.source, settings.root)
+def _dataset(settings: schema.Dataset, store: Store) -> Dataset:
+    facts = (
+        Facts.of_named(settings.source) if settings.source in SOURCES else _facts(settings.source, settings.root, store)
+    )
     if "train" not in facts.splits or facts.classes < 2:
         raise StudyError(f"{settings.source} has {'one class' if facts.classes < 2 else 'no training split'}")
     if settings.val_as_test and facts.splits != ("train", "val"):
@@ -49,10 +51,10 @@ def _dataset(settings: schema.Dataset) -> Dataset:
     return dataset
 
 
-def _facts(source: str, root: str | None) -> Facts:
-    from scalestudy.data import content, sources
+def _facts(source: str, root: str | None, store: Store) -> Facts:
+    from scalestudy.tasks.images import content, sources
 
-    note = NOTES / f"source-{hashlib.sha256(ascii([source, root]).encode()).hexdigest()[:16]}.json"
+    note = store.dataset_notes / f"source-{hashlib.sha256(ascii([source, root]).encode()).hexdigest()[:16]}.json"
     known = read_json(note) if note.exists() else {}
     if not (path := Path(source).expanduser()).exists():
         if known:  # Results may have been copied to another machine.

@@ -1,9 +1,10 @@
 """Finds the cells that a user names."""
 
-from scalestudy.errors import StudyError
+from scalestudy.config.refusals import unknown
+from scalestudy.core.errors import StudyError
+from scalestudy.core.keys import Role
 from scalestudy.plan.state import Plan
-from scalestudy.study.entry import Entry, Role
-from scalestudy.study.messages import unknown
+from scalestudy.study.entry import Entry
 
 
 def select(plan: Plan, selectors: list[str]) -> list[str]:

@@ -9,24 +9,26 @@ from functools import cached_property
 from pathlib import Path
 
 from scalestudy import __version__
-from scalestudy.cell import Cell
-from scalestudy.data.dataset import Dataset
-from scalestudy.data.packed import is_packed
-from scalestudy.errors import StudyError
-from scalestudy.files import write_json
-from scalestudy.launch.job import DATA, Job, Site, dataset_file
-from scalestudy.launch.slurm import QueuedJob
-from scalestudy.locks import is_held
+from scalestudy.config.devices import load_devices
+from scalestudy.config.schema import Experiment, Study
+from scalestudy.core.cell import Cell
+from scalestudy.core.errors import StudyError
+from scalestudy.core.files import write_json
+from scalestudy.core.keys import Role
+from scalestudy.core.locks import is_held
+from scalestudy.launch.job import Job, Site
 from scalestudy.plan.datasets import resolve
-from scalestudy.plan.queue import active_jobs
-from scalestudy.plan.requests import BY_RULE, Request
-from scalestudy.plan.tuning import Tuning
-from scalestudy.store.attempts import RESULTS, StoredCell
-from scalestudy.study.devices import load_devices
-from scalestudy.study.entry import Entry, Role
+from scalestudy.plan.tuning import Searches
+from scalestudy.schedulers.slurm.client import QueuedJob
+from scalestudy.schedulers.slurm.queue import active_jobs
+from scalestudy.schedulers.slurm.requests import BY_RULE, Request
+from scalestudy.store.attempts import StoredCell
+from scalestudy.store.root import STORE_HERE, Store
+from scalestudy.study.entry import Entry
 from scalestudy.study.matrix import expand
 from scalestudy.study.resolve import code_files
-from scalestudy.study.schema import Experiment, Study
+from scalestudy.tasks.images.dataset import Dataset
+from scalestudy.tasks.images.packed import is_packed
 
 DRIVER_LOCK = Path(".snakemake/scalestudy.lock")
 # By whether the job may be long silent: a command that prints once an epoch, or a model that is being compiled.
@@ -39,12 +41,13 @@ def unstarted_status(driver_running: bool | None) -> str:
 
 
 class Plan:
-    def __init__(self, study: Study, sources: dict[str, Dataset] | None = None) -> None:
+    def __init__(self, study: Study, sources: dict[str, Dataset] | None = None, store: Store = STORE_HERE) -> None:
         """With the `sources` of an earlier plan, none is looked at again."""
         self.study = study
-        self.sources = resolve(study) if sources is None else sources
+        self.store = store
+        self.sources = resolve(study, store) if sources is None else sources
         self.matrix = expand(study, self.sources)
-        self.tuning = Tuning(study, self.matrix)
+        self.tuning = Searches(study, self.matrix, store)
         self.entries = self.tuning.settle(self.matrix)
         # Each cell once, in running order. All first repeats come before any second one, so that a machine that
         # drifts slows every point alike.
@@ -52,7 +55,7 @@ class Plan:
         for entry in sorted(self.entries, key=lambda entry: entry.repeat):
             if entry.role != Role.WAITING:
                 self.cells.setdefault(entry.cell.name, entry)
-        self.stored = {name: StoredCell(name) for name in self.cells}
+        self.stored = {name: store.cell(name) for name in self.cells}
         # Trials never see the test split, and a command scores itself.
         self.scored = {one.cell.name for one in self.entries if one.role == Role.REPEAT and one.cell.keeps_weights}
 
@@ -65,7 +68,7 @@ class Plan:
 
     @property
     def folder(self) -> Path:
-        return RESULTS / self.study.name
+        return self.store.report_folder(self.study.name)
 
     @cached_property
     def to_train(self) -> list[str]:
@@ -97,20 +100,24 @@ class Plan:
     def datasets(self) -> dict[str, str]:
         """For each folder of packed data, the first cell that uses it."""
         firsts = {entry.dataset: name for name, entry in reversed(self.cells.items()) if entry.dataset}
-        return {folder.name: name for name in firsts.values() if (folder := self.job(name).data_folder)}
+        return {dataset.name: name for dataset, name in firsts.items()}
 
     @cached_property
     def jobs_left(self) -> list[tuple[str, str]]:
         """The rule and the cell of each job that would be submitted. A dataset goes by its first cell."""
         jobs = [("train", name) for name in self.to_train] + [("evaluate", name) for name in self.to_evaluate]
         jobs = [(rule, name) for rule, name in jobs if name not in self.queue or self.queue[name].rule != rule]
-        folders = {DATA / dataset.name for dataset in {self.cells[name].dataset for _, name in jobs} if dataset}
+        folders = {
+            self.store.packed_folder(dataset.name)
+            for dataset in {self.cells[name].dataset for _, name in jobs}
+            if dataset
+        }
         return [("pack", self.datasets[folder.name]) for folder in sorted(folders) if not is_packed(folder)] + jobs
 
     @cached_property
     def queue(self) -> dict[str, QueuedJob]:
         try:
-            return active_jobs()
+            return active_jobs(self.store)
         except StudyError as error:  # Only a driver, which sets this itself, must not go on without knowing.
             print(f"scalestudy: {error}", file=sys.stderr)
             return {}
@@ -152,7 +159,7 @@ class Plan:
             if name not in self.queue:
                 self.job(name).write(self.stored[name].job)
         for folder, name in self.datasets.items():
-            write_json(dataset_file(folder), asdict(self.job(name))["dataset"])
+            write_json(self.store.dataset_request(folder), asdict(self.job(name))["dataset"])
 
     def failure(self, name: str) -> str:
         """An attempt that was cut short is no failure while its job waits to go on."""

@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
-from scalestudy.analysis.means import mean_to_target
-from scalestudy.cell import TUNABLE
-from scalestudy.data.augment import STRENGTHS, level
+from scalestudy.config.schema import Experiment, Study, Target
+from scalestudy.core.cell import TUNABLE
+from scalestudy.core.keys import Role
+from scalestudy.core.means import mean_to_target
 from scalestudy.store.attempts import StoredCell
-from scalestudy.store.tables import learning_curve, result_row
+from scalestudy.store.curves import learning_curve
+from scalestudy.store.root import Store
 from scalestudy.store.trace import CurvePoint
-from scalestudy.study.entry import Entry, Role
-from scalestudy.study.schema import Experiment, Study, Target
+from scalestudy.study.entry import Entry
 from scalestudy.study.searches import UNCHANGED, with_recipe
+from scalestudy.tasks.images.augment import STRENGTHS, level
 
 _WORDS = {"lr": "rate", "augmentation": "augmentation", "warmup_epochs": "warm-up", "batch": "batch"}
 _BOUNDS = {"lr": (), "augmentation": (0, len(STRENGTHS) - 1), "warmup_epochs": (0,), "batch": (1,)}
@@ -33,6 +35,7 @@ class Candidate:
 
     trials: list[Entry]
     experiment: Experiment
+    store: Store
 
     @cached_property
     def statuses(self) -> list[str | None]:
@@ -40,7 +43,7 @@ class Candidate:
 
     @cached_property
     def _stored(self) -> list[StoredCell]:
-        return [StoredCell(trial.cell.name) for trial in self.trials]
+        return [self.store.cell(trial.cell.name) for trial in self.trials]
 
     @cached_property
     def _curves(self) -> list[list[CurvePoint]]:
@@ -70,8 +73,8 @@ class Candidate:
     @property
     def timing(self) -> tuple[frozenset[str], bool]:
         """The device models that it ran on, and whether its times are in doubt."""
-        rows = [result_row(stored, "") for stored in self._stored]
-        return frozenset(row["device_model"] for row in rows), any(row["unreliable"] for row in rows)
+        models = frozenset(stored.result.device_model for stored in self._stored if stored.result)
+        return models, any(stored.unreliable for stored in self._stored)
 
     @property
     def _soonness(self) -> float:
@@ -132,9 +135,10 @@ def _at_edge(setting: str, winner: Candidate, candidates: list[Candidate]) -> It
         yield f"the tuned {_WORDS[setting]} is at the {'lower' if own == min(levels) else 'upper'} edge of its range"
 
 
-class Tuning:
-    def __init__(self, study: Study, entries: list[Entry]) -> None:
+class Searches:
+    def __init__(self, study: Study, entries: list[Entry], store: Store) -> None:
         self._study = study
+        self._store = store
         found: dict[str, dict[tuple[object, ...], dict[str, Entry]]] = defaultdict(lambda: defaultdict(dict))
         for trial in entries:
             if trial.role == Role.TRIAL:
@@ -146,7 +150,7 @@ class Tuning:
         }
 
     def _candidate(self, trials: list[Entry]) -> Candidate:
-        return Candidate(trials, self._study.experiments[trials[0].axes["experiment"]])
+        return Candidate(trials, self._study.experiments[trials[0].axes["experiment"]], self._store)
 
     def trials_for(self, entry: Entry) -> list[str]:
         """The cells whose results choose a repeat's recipe."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from scalestudy.report.words import counted
+from scalestudy.core.words import counted
 
 MOST_CLASSES = 30
 MOST_NAMES = 5

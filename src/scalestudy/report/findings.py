@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from scalestudy.analysis.points import Row
-from scalestudy.defaults import LEAST_EFFICIENCY
+from scalestudy.core.defaults import LEAST_EFFICIENCY
 
 
 class Failure(NamedTuple):

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from scalestudy.files import write_bytes, write_text
+from scalestudy.core.files import write_bytes, write_text
 from scalestudy.report import proposal
-from scalestudy.report.figures import drawn
 from scalestudy.report.findings import Findings
 from scalestudy.report.page import render
+from scalestudy.report.plots import drawn
 from scalestudy.report.sections import SECTIONS
-from scalestudy.store.outputs import write_csv
+from scalestudy.results.outputs import write_csv
 
 MOST_PLOTS = 8  # For each section. More would be neither read nor quick to draw.
 

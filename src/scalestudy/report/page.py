@@ -8,11 +8,12 @@ import pandas as pd
 from markupsafe import Markup, escape
 
 from scalestudy.analysis.convergence import FACTORS
-from scalestudy.cell import SERVER_SYNCS, TUNABLE
-from scalestudy.report import datasets, numbers, summary, words
-from scalestudy.report.checks import checks
-from scalestudy.report.figures import Drawing
+from scalestudy.core import words
+from scalestudy.core.cell import SERVER_SYNCS, TUNABLE
+from scalestudy.report import datasets, numbers, summary
+from scalestudy.report.checklist import checks
 from scalestudy.report.findings import Findings
+from scalestudy.report.plots import Drawing
 from scalestudy.report.sections import SECTIONS
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from scalestudy.report.figures import Plot
 from scalestudy.report.findings import Findings
+from scalestudy.report.plots import Plot
 from scalestudy.report.sentences import Answers
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from scalestudy.analysis.points import Row, grouped, is_absent
+from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.words import counted
 
 Answers = list[tuple[str, str]]  # A series, and a few sentences on it.
 

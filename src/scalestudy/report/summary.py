@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
 from scalestudy.analysis.points import Row
-from scalestudy.report.checks import FAILED, NOT_MADE, PASSED, UNDECIDED, checks
+from scalestudy.core.words import counted
+from scalestudy.report.checklist import FAILED, NOT_MADE, PASSED, UNDECIDED, checks
 from scalestudy.report.findings import Findings
 from scalestudy.report.section import Headline
 from scalestudy.report.sections import SECTIONS, target
 from scalestudy.report.sentences import supported
-from scalestudy.report.words import counted
 
 MOST_FAILURES = 10
 

@@ -9,13 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from scalestudy.cell import Cell
-from scalestudy.errors import StudyError
-from scalestudy.files import read_json, write_json
-from scalestudy.locks import is_held
+from scalestudy.core.cell import Cell
+from scalestudy.core.errors import StudyError
+from scalestudy.core.files import read_json, write_json
+from scalestudy.core.locks import is_held
 from scalestudy.store import live
 
-RESULTS = Path("results")
 FINISHED = ("done", "diverged", "out_of_memory")  # Results. The others are "failed" and "interrupted".
 
 
@@ -91,6 +90,11 @@ class Attempt:
         return [*self.outcome.get("resumed_from", []), self.outcome] if "workers" in self.outcome else []
 
     @property
+    def device_model(self) -> str:
+        """Every model of device that trained some of its steps."""
+        return " + ".join(sorted({worker["device_model"] for part in self.parts for worker in part["workers"]}))
+
+    @property
     def job_id(self) -> str:
         return str(self.provenance.get("slurm", {}).get("job_id", ""))
 
@@ -104,11 +108,15 @@ class Attempt:
 class StoredCell:
     """A view of one cell's folder as it was when first asked."""
 
-    name: str
+    folder: Path
 
     @property
-    def folder(self) -> Path:
-        return RESULTS / "cells" / self.name
+    def name(self) -> str:
+        return self.folder.name
+
+    def refreshed(self) -> "StoredCell":
+        """A new view, which reads the folder again."""
+        return StoredCell(self.folder)
 
     @property
     def spec(self) -> Path:

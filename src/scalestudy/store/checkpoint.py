@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scalestudy.errors import StudyError
-from scalestudy.files import FORMAT_VERSION, check_version, replacing
+from scalestudy.core.errors import StudyError
+from scalestudy.core.files import FORMAT_VERSION, check_version, replacing
 from scalestudy.store.trace import Progress, StepLog, open_hdf5
 
 Arrays = dict[str, NDArray[Any]]

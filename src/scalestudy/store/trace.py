@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from scalestudy.errors import StudyError
-from scalestudy.files import FORMAT_VERSION, check_version, replacing
+from scalestudy.core.errors import StudyError
+from scalestudy.core.files import FORMAT_VERSION, check_version, replacing
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""A config file becomes cells: validation, the catalogue of model names, and the matrix."""
+"""A checked config becomes series, points and cells."""

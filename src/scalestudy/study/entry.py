@@ -1,17 +1,11 @@
 """A cell's place in a study."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
-from scalestudy.cell import NO_SYNC, Cell
-from scalestudy.data.dataset import Dataset
-
-
-class Role(StrEnum):
-    REPEAT = "repeat"  # Its figures are reported.
-    TRIAL = "trial"  # It tries one candidate, and is judged on validation data alone.
-    WAITING = "waiting"  # A repeat whose recipe the trials have yet to choose. Its cell is a stand-in of the same size.
+from scalestudy.core.cell import NO_SYNC, Cell
+from scalestudy.core.keys import Role
+from scalestudy.tasks.images.dataset import Dataset
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from scalestudy import own_code
-from scalestudy.cell import NETWORK, NO_SYNC
-from scalestudy.data.dataset import Dataset
-from scalestudy.errors import StudyError
+from scalestudy.config.schema import EVERY_MODEL, Experiment, Study
+from scalestudy.config.sync_options import options_of
+from scalestudy.core import own_code
+from scalestudy.core.cell import NETWORK, NO_SYNC
+from scalestudy.core.errors import StudyError
 from scalestudy.study import network, searches
-from scalestudy.study.catalogue import own_file
 from scalestudy.study.entry import Entry
 from scalestudy.study.resolve import cell_of, code_files
-from scalestudy.study.schema import EVERY_MODEL, Experiment, Study
-from scalestudy.study.syncs import options_of
 from scalestudy.sync.catalogue import kind_of
+from scalestudy.tasks.images.dataset import Dataset
+from scalestudy.tasks.images.model_names import own_file
 
 MOST_CELLS = 100_000
 AXES = ("experiment", "hardware", "engine", "model", "dataset", "sync", "scaling", "devices", "global_batch")

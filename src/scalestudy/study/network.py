@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from scalestudy.cell import NETWORK
+from scalestudy.config.schema import Experiment, Study
+from scalestudy.core.cell import NETWORK
 from scalestudy.study.entry import Entry
 from scalestudy.study.resolve import cell_of
-from scalestudy.study.schema import Experiment, Study
 
 _KEYS = {
     *("measure", "engine", "sync", "ps_workers", "devices", "message_bytes", "steps", "untimed_steps", "repeats"),

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from scalestudy.cell import NETWORK, NO_SYNC, PROTOCOL, SERVER_SYNCS, SYNTHETIC, Cell
-from scalestudy.command.placeholders import LABELS, used_in
-from scalestudy.data.dataset import Dataset
-from scalestudy.study import schema
-from scalestudy.study.catalogue import ENGINE_VERSIONS, MODELS, Model, own_file
-from scalestudy.study.schema import Experiment, Study
+from scalestudy.config import schema
+from scalestudy.config.schema import Experiment, Study
+from scalestudy.core.cell import NETWORK, NO_SYNC, PROTOCOL, SERVER_SYNCS, SYNTHETIC, Cell
+from scalestudy.engines.command.placeholders import LABELS, used_in
+from scalestudy.tasks.images.dataset import Dataset
+from scalestudy.tasks.images.model_names import ENGINE_VERSIONS, MODELS, Model, own_file
 
 DEFAULT_CPUS = {"cpu": 1, "gpu": 4}
 DEFAULT_DECAYS = (0.5, 0.75)  # Of the epochs.

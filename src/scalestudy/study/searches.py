@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from scalestudy.cell import COMMAND, NO_SYNC, TUNABLE
-from scalestudy.study.entry import Entry, Role
+from scalestudy.config.schema import Experiment
+from scalestudy.core.cell import COMMAND, NO_SYNC, TUNABLE
+from scalestudy.core.keys import Role
+from scalestudy.study.entry import Entry
 from scalestudy.study.resolve import scaled_lr
-from scalestudy.study.schema import Experiment
 from scalestudy.sync.catalogue import kind_of
 
 # The values of the axis `recipe`. The last is that of a time baseline which is no other point of its series.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
+from scalestudy.core.traffic import FLOAT_BYTES
 from scalestudy.sync.interfaces import Flat
-from scalestudy.sync.worker import Worker
-from scalestudy.traffic import FLOAT_BYTES
+from scalestudy.sync.worker_view import Worker
 
 _VECTORS = ("weights", "gradients")
 

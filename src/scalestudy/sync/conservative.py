@@ -3,7 +3,7 @@
 The steps minimise the batch's loss + (penalty / 2) x the squared distance from the weights that they started at.
 """
 
-from scalestudy.sync.worker import Worker
+from scalestudy.sync.worker_view import Worker
 
 
 class Conservative:

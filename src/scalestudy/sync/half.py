@@ -1,6 +1,6 @@
 """`sync: fp16`: half-precision gradients on the wire."""
 
-from scalestudy.sync.worker import Worker
+from scalestudy.sync.worker_view import Worker
 
 
 class Half:

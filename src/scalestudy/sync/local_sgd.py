@@ -1,6 +1,6 @@
 """`sync: local-sgd`: each worker trains alone, and the weights are averaged after every k steps."""
 
-from scalestudy.sync.worker import Worker
+from scalestudy.sync.worker_view import Worker
 
 
 class LocalSGD:

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from scalestudy import own_code
-from scalestudy.cell import Cell
-from scalestudy.errors import StudyError
+from scalestudy.core import own_code
+from scalestudy.core.cell import Cell
+from scalestudy.core.errors import StudyError
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.sync.attributes import Attributes
 from scalestudy.sync.catalogue import SYNCS
 from scalestudy.sync.interfaces import Collectives, Flat
-from scalestudy.sync.worker import Worker
+from scalestudy.sync.worker_view import Worker
 from scalestudy.training.interfaces import Passes, Step, Sync, World
 
 _ATTRIBUTES = ":attributes"

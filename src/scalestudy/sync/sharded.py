@@ -9,11 +9,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
+from scalestudy.core.traffic import FLOAT_BYTES, all_reduce_bytes
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.sync import shared_memory
 from scalestudy.sync.interfaces import Collectives, Flat, even_parts, size_of
-from scalestudy.traffic import FLOAT_BYTES, all_reduce_bytes
 from scalestudy.training.interfaces import Passes, Step, Sync, World
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from scalestudy.traffic import FLOAT_BYTES
+from scalestudy.core.traffic import FLOAT_BYTES
 from scalestudy.training.interfaces import World
 
 

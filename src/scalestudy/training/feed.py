@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from scalestudy.data.batches import Batch, synthetic_batch, training_batch
-from scalestudy.data.packed import Split
+from scalestudy.tasks.images.batches import Batch, synthetic_batch, training_batch
+from scalestudy.tasks.images.packed import Split
 from scalestudy.training.interfaces import Passes, Replica
 from scalestudy.training.schedule import Schedule
 

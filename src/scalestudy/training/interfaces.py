@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from scalestudy.data.batches import Batch
 from scalestudy.store.checkpoint import Arrays
+from scalestudy.tasks.images.batches import Batch
 from scalestudy.training.schedule import Schedule
 
 T = TypeVar("T")

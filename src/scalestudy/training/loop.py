@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scalestudy.data.packed import Split
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
 from scalestudy.store.live import Heartbeat
 from scalestudy.store.trace import CurvePoint, Progress, StepLog
+from scalestudy.tasks.images.packed import Split
+from scalestudy.tasks.images.scoring import figures, score
 from scalestudy.training import divergence
 from scalestudy.training.checkpoints import Checkpoints
 from scalestudy.training.feed import Feed
 from scalestudy.training.interfaces import Replica, Sync, World
 from scalestudy.training.schedule import Schedule
-from scalestudy.training.scoring import figures, score
 
 
 @dataclass

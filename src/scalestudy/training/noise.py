@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from scalestudy.cell import Cell
-from scalestudy.data.batches import random_batch
-from scalestudy.data.packed import Split
+from scalestudy.core.cell import Cell
+from scalestudy.tasks.images.batches import random_batch
+from scalestudy.tasks.images.packed import Split
 from scalestudy.training.interfaces import Replica, World
 
 EXTRA_PASSES = 0.05  # For each pass of training.

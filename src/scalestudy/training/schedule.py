@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.store.trace import Progress, StepLog
 
 

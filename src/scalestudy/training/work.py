@@ -10,25 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from scalestudy.cell import SYNTHETIC, Cell
-from scalestudy.data.packed import Split
-from scalestudy.data.staging import stage
-from scalestudy.errors import StudyError
-from scalestudy.files import replacing
+from scalestudy.core.cell import SYNTHETIC, Cell
+from scalestudy.core.errors import StudyError
+from scalestudy.core.files import replacing
 from scalestudy.store.attempts import Attempt, in_brief
 from scalestudy.store.checkpoint import Checkpoint
 from scalestudy.store.live import Heartbeat
 from scalestudy.store.trace import Progress, StepLog, write_trace
+from scalestudy.tasks.images.packed import Split
+from scalestudy.tasks.images.scoring import figures, score
+from scalestudy.tasks.images.staging import stage
 from scalestudy.training import summary
 from scalestudy.training.checkpoints import Checkpoints
 from scalestudy.training.feed import open_feed
 from scalestudy.training.host import describe_host
 from scalestudy.training.interfaces import Engine, Replica, Sync
 from scalestudy.training.loop import Loop
-from scalestudy.training.network import describe_traffic, transport
 from scalestudy.training.noise import NoiseProbe
 from scalestudy.training.schedule import Schedule
-from scalestudy.training.scoring import figures, score
+from scalestudy.training.transport import describe_traffic, transport
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 import pytest
 from support import LEARN, SPEED, in_mxnet, study_of, succeeded
 
-from scalestudy.study.catalogue import MODELS
+from scalestudy.tasks.images.model_names import MODELS
 
 pytestmark = pytest.mark.slow
 

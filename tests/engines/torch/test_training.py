@@ -6,7 +6,7 @@ import psutil
 import pytest
 from support import EQUIVALENCE, LEARN, SPEED, cells_of, in_engine, largest_difference, study_of, wait_for
 
-from scalestudy.study.catalogue import MODELS
+from scalestudy.tasks.images.model_names import MODELS
 
 pytestmark = pytest.mark.slow
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import mxnet as mx
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
+from scalestudy.core.traffic import FLOAT_BYTES, all_reduce_bytes
 from scalestudy.engines.constants import BUCKET_BYTES
 from scalestudy.engines.mxnet.devices import address_of
 from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.engines.mxnet.updater import Updater
 from scalestudy.store.checkpoint import Arrays
-from scalestudy.traffic import FLOAT_BYTES, all_reduce_bytes
 from scalestudy.training.interfaces import Passes, Step, Sync
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any
 
 import mxnet as mx
 
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
 
 
 def open_contexts(device: str, numbers: list[int]) -> list[Any]:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import mxnet as mx
 
-from scalestudy.cell import NO_SYNC, Cell
+from scalestudy.core.cell import NO_SYNC, Cell
+from scalestudy.core.errors import StudyError
 from scalestudy.engines.mxnet import devices, ps
 from scalestudy.engines.mxnet.allreduce import AllReduce, Bucket
 from scalestudy.engines.mxnet.flat import MPICollectives, MXNetFlat
 from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.engines.mxnet.updater import NoSync, Updater
-from scalestudy.errors import StudyError
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.sync.runner import Runner
 from scalestudy.sync.sharded import Sharded

@@ -9,7 +9,7 @@ import mxnet as mx
 import numpy as np
 from numpy.typing import NDArray
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.mxnet.devices import address_of
 from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.engines.mxnet.updater import Updater

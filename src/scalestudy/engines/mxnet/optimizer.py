@@ -6,7 +6,7 @@ from typing import Any
 import mxnet as mx
 from mxnet import ndarray as nd  # A server runs while MXNet is being imported, before it has the name `nd`.
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.constants import ADAM_BETA2, ADAM_EPSILON, LARS_TRUST
 
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import mxnet as mx
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
+from scalestudy.core.traffic import FLOAT_BYTES
 from scalestudy.engines.mxnet import optimizer
 from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.engines.mxnet.server_optimizer import Resumable
 from scalestudy.store.checkpoint import Arrays
-from scalestudy.traffic import FLOAT_BYTES
 from scalestudy.training.interfaces import Passes, Step, Sync, World
 from scalestudy.training.schedule import RateByUpdate, Schedule
 

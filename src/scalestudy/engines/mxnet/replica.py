@@ -12,11 +12,11 @@ import mxnet as mx
 import numpy as np
 from numpy.typing import NDArray
 
-from scalestudy.cell import Cell
-from scalestudy.data.batches import Batch, has_soft_labels
+from scalestudy.core.cell import Cell
 from scalestudy.engines import own_model
 from scalestudy.engines.mxnet import devices, models
 from scalestudy.store.checkpoint import Arrays
+from scalestudy.tasks.images.batches import Batch, has_soft_labels
 from scalestudy.training.interfaces import Passes
 
 Placed = list[tuple[Any, Any]]  # Images and labels, for each context.

@@ -5,7 +5,7 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.mxnet import optimizer
 from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.store.checkpoint import Arrays

@@ -11,8 +11,8 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from scalestudy.core.errors import StudyError
 from scalestudy.engines.constants import BUCKET_BYTES
-from scalestudy.errors import StudyError
 
 T = TypeVar("T")
 

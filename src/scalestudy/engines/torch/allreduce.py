@@ -8,11 +8,11 @@ from typing import Any
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
+from scalestudy.core.traffic import all_reduce_bytes
 from scalestudy.engines.torch.optimizer import Updater
 from scalestudy.engines.torch.replica import TorchReplica
 from scalestudy.store.checkpoint import Arrays
-from scalestudy.traffic import all_reduce_bytes
 from scalestudy.training.interfaces import Passes, Step, Sync
 
 # Batch-norm's statistics stay each device's own until a validation averages them, also after a resume. The arguments

@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
-from scalestudy.cell import NO_SYNC, Cell
+from scalestudy.core.cell import NO_SYNC, Cell
+from scalestudy.core.errors import StudyError
 from scalestudy.engines.torch.allreduce import AllReduce
 from scalestudy.engines.torch.flat import TorchCollectives, TorchFlat
 from scalestudy.engines.torch.hybrid import Hybrid
 from scalestudy.engines.torch.local_sgd import LocalSGD
 from scalestudy.engines.torch.replica import TorchReplica
 from scalestudy.engines.torch.world import TorchWorld
-from scalestudy.errors import StudyError
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.sync.runner import Runner
 from scalestudy.sync.sharded import Sharded

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.torch.optimizer import Updater
 from scalestudy.engines.torch.replica import TorchReplica
 from scalestudy.engines.torch.world import PATIENCE

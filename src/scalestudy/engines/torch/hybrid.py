@@ -12,15 +12,15 @@ from typing import Any
 import torch
 from torch import nn
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
+from scalestudy.core.errors import StudyError
+from scalestudy.core.traffic import all_reduce_bytes
 from scalestudy.engines.torch.allreduce import data_parallel
 from scalestudy.engines.torch.flat import TorchCollectives
 from scalestudy.engines.torch.optimizer import Updater
 from scalestudy.engines.torch.replica import TorchReplica
-from scalestudy.errors import StudyError
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.sync.interfaces import even_parts
-from scalestudy.traffic import all_reduce_bytes
 from scalestudy.training.interfaces import Passes, Step, Sync
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from torch.distributed.algorithms.model_averaging.utils import average_parameters
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
+from scalestudy.core.traffic import all_reduce_bytes
 from scalestudy.engines.torch.optimizer import Updater
 from scalestudy.engines.torch.replica import TorchReplica
 from scalestudy.store.checkpoint import Arrays
-from scalestudy.traffic import all_reduce_bytes
 from scalestudy.training.interfaces import Passes, Step, Sync
 
 

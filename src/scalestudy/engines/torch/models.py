@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 
 
 def build(cell: Cell) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.constants import ADAM_BETA2, ADAM_EPSILON, LARS_TRUST
 from scalestudy.engines.imports import without_collecting
 from scalestudy.engines.torch.replica import as_arrays

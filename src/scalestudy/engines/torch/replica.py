@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from scalestudy.cell import Cell
-from scalestudy.data.batches import Batch
+from scalestudy.core.cell import Cell
+from scalestudy.core.errors import StudyError
 from scalestudy.engines import own_model
 from scalestudy.engines.torch import models
-from scalestudy.errors import StudyError
 from scalestudy.store.checkpoint import Arrays
+from scalestudy.tasks.images.batches import Batch
 from scalestudy.training.interfaces import Passes
 
 _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 
-from scalestudy.errors import StudyError
+from scalestudy.core.errors import StudyError
 
 T = TypeVar("T")
 PATIENCE = timedelta(days=1)  # The launcher watches for stalls, and can say where each worker stands.

@@ -13,9 +13,9 @@ from matplotlib.ticker import NullLocator
 from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
 from scalestudy.analysis.critical_batch import LEAST_BATCHES, Fit
 from scalestudy.analysis.points import Row, grouped, is_absent
-from scalestudy.report.figures import GUIDE, Plot, error_bars, look, plain_ticks
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import rounded, whole
+from scalestudy.report.plots import GUIDE, Plot, error_bars, look, plain_ticks
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sentences import Answers, caveats
 

@@ -6,11 +6,11 @@ import pandas as pd
 
 from scalestudy.analysis.intervals import difference, logs_behind
 from scalestudy.analysis.points import Row, grouped
+from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import percent, with_interval
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sentences import Answers, capital, largest_of, speedups
-from scalestudy.report.words import counted
 
 _PLACE = ("experiment", "engine", "algorithm", "scaling", "devices", "device_model", "data_kind")
 

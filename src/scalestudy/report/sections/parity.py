@@ -11,12 +11,12 @@ from matplotlib.ticker import PercentFormatter
 from scalestudy.analysis.convergence import NOT_MEASURED
 from scalestudy.analysis.parity import FAILS, HOLDS, INCONCLUSIVE, MOST_REPEATS
 from scalestudy.analysis.points import Row
-from scalestudy.report.figures import GUIDE, Plot, look, plain_ticks
+from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import accuracy, number, points, with_interval
+from scalestudy.report.plots import GUIDE, Plot, look, plain_ticks
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sentences import Answers, capital, caveats, largest_points, size_of, where
-from scalestudy.report.words import counted
 
 _VERDICTS = {FAILS: "fails", INCONCLUSIVE: "is inconclusive", HOLDS: "holds"}  # The worst first.
 _NAMES = {

@@ -4,11 +4,11 @@ from scalestudy.analysis.points import Row, grouped, is_absent
 from scalestudy.analysis.predictions import PREDICTED
 from scalestudy.analysis.recommendation import CHOICES
 from scalestudy.analysis.scenarios import SAME_HARDWARE
+from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import duration, figure, number
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sentences import Answers
-from scalestudy.report.words import counted
 
 _TIME = "seconds_to_target"
 

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from scalestudy.analysis.points import Row
-from scalestudy.report.figures import COLOURS, Plot, shortened
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import milliseconds, times
+from scalestudy.report.plots import COLOURS, Plot, shortened
 from scalestudy.report.section import Section
 from scalestudy.report.sentences import Answers, largest_points, where
 

@@ -4,11 +4,11 @@ import pandas as pd
 
 from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
 from scalestudy.analysis.points import Row
+from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import number, times, whole, with_interval
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sentences import Answers, capital, caveats, largest_points, short_name, where
-from scalestudy.report.words import counted
 
 
 def _largest(findings: Findings) -> list[tuple[Row, Row | None]]:

@@ -11,9 +11,10 @@ from matplotlib.ticker import NullLocator, PercentFormatter, StrMethodFormatter
 
 from scalestudy.analysis.convergence import NOT_MEASURED
 from scalestudy.analysis.points import Row, grouped
-from scalestudy.report.figures import COLOURS, GUIDE, Plot, device_axis, error_bars, look, shortened
+from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import number, percent, times, whole, with_interval
+from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, error_bars, look, shortened
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sentences import (
     Answers,
@@ -26,7 +27,6 @@ from scalestudy.report.sentences import (
     supported,
     where,
 )
-from scalestudy.report.words import counted
 
 _KINDS = {
     "weak": "Weak scaling",

@@ -10,12 +10,12 @@ from matplotlib.ticker import PercentFormatter
 
 from scalestudy.analysis.points import Row, grouped
 from scalestudy.analysis.scenarios import SAME_HARDWARE
-from scalestudy.report.figures import COLOURS, GUIDE, Plot, device_axis, look, shortened
+from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import figure, number, percent, times, with_range
+from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, look, shortened
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sentences import Answers, capital, short_name, spanned
-from scalestudy.report.words import counted
 
 _PANELS = 3
 

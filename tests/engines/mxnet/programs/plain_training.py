@@ -8,8 +8,8 @@ import h5py
 import mxnet as mx
 import numpy as np
 
-from scalestudy.data.batches import sample_indices
 from scalestudy.engines.mxnet.models import build
+from scalestudy.tasks.images.batches import sample_indices
 
 attempt, data = map(Path, sys.argv[1:])
 spec = json.loads((attempt.parents[1] / "spec.json").read_text())

@@ -6,7 +6,7 @@ import sys
 import mxnet as mx
 import numpy as np
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.mxnet.replica import MXNetReplica
 
 replica = MXNetReplica(Cell.from_json(json.loads(sys.argv[1])), 0, [mx.cpu()])

@@ -5,7 +5,7 @@ import sys
 
 import mxnet as mx
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.mxnet.updater import Updater
 
 found = []

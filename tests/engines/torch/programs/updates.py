@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.torch.optimizer import Updater
 
 found = []

@@ -6,7 +6,7 @@ import sys
 import torch
 import torchvision
 
-from scalestudy.cell import Cell
+from scalestudy.core.cell import Cell
 from scalestudy.engines.torch.replica import TorchReplica
 
 cells = map(Cell.from_json, json.loads(sys.argv[1]))

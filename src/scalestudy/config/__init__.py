@@ -1,0 +1,1 @@
+"""The keys of a study: how they are declared, read and checked."""

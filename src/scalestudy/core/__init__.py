@@ -1,0 +1,1 @@
+"""What every layer shares: cells, keys, errors, files and locks. It needs only the standard library."""

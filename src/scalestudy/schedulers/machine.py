@@ -1,0 +1,84 @@
+"""The cores and GPUs of this machine, and whether a cell fits them."""
+
+import math
+import os
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from scalestudy.core.cell import Cell
+from scalestudy.core.errors import StudyError
+
+
+@dataclass(frozen=True)
+class Machine:
+    cores: tuple[int, ...]  # In the order in which they are handed out.
+    gpus: int = 0
+
+    @classmethod
+    def detect(cls, device: str) -> "Machine":
+        return cls(usable_cores(os.sched_getaffinity(0)), _count_gpus() if device == "gpu" else 0)
+
+    def shortfall(self, cell: Cell) -> str:
+        """What the machine lacks for the cell's timings to hold, if anything."""
+        cores = cell.devices * cell.cpus_per_device
+        if cell.device == "gpu" and cell.devices > self.gpus:
+            return f"{cell.devices} devices need {cell.devices} GPUs, and this machine has {self.gpus}"
+        if cores > len(self.cores):
+            return (
+                f"{cell.devices} devices with hardware.cpus_per_device {cell.cpus_per_device} need {cores} cores, "
+                f"and this machine has {len(self.cores)}"
+            )
+        if len(cell.layout) > 1:
+            return (
+                f"{cell.devices} devices with hardware.devices_per_node {cell.layout[0]} need {len(cell.layout)} "
+                "nodes, and a local run has one"
+            )
+        return ""
+
+    def check(self, cell: Cell, oversubscribe: bool, key: str) -> None:
+        if cell.device == "gpu" and not self.gpus:
+            raise StudyError(
+                "hardware.device: gpu is asked for, but `nvidia-smi -L` and CUDA_VISIBLE_DEVICES give none on this "
+                "machine; run where there is one, use `--profile slurm`, or set `device: cpu`"
+            )
+        if (shortfall := self.shortfall(cell)) and not oversubscribe:
+            raise StudyError(
+                f"{key}: {shortfall}; ask for fewer, use `--profile slurm`, or set `hardware.oversubscribe: true` to "
+                "run anyway with timings marked unreliable"
+            )
+
+    def cores_for(self, devices: range, cpus_per_device: int) -> list[int]:
+        slots = range(devices.start * cpus_per_device, devices.stop * cpus_per_device)
+        return sorted({self.cores[slot % len(self.cores)] for slot in slots})
+
+
+def usable_cores(allowed: set[int], sysfs: Path = Path("/sys")) -> tuple[int, ...]:
+    """One thread of every physical core comes before any second thread, which would share that core."""
+    seen: Counter[str] = Counter()
+    turn = {}
+    for core in sorted(allowed):
+        siblings = _text(sysfs / f"devices/system/cpu/cpu{core}/topology/thread_siblings_list") or str(core)
+        turn[core] = seen[siblings]
+        seen[siblings] += 1
+    cores = sorted(turn, key=turn.__getitem__)
+    # A container limited to two cores' worth of time still sees every core of its host.
+    quota, _, period = _text(sysfs / "fs/cgroup/cpu.max").partition(" ")
+    return tuple(cores[: max(1, math.floor(int(quota) / int(period)))] if quota.isdecimal() else cores)
+
+
+def _text(path: Path) -> str:
+    return path.read_text().strip() if path.exists() else ""
+
+
+def _count_gpus() -> int:
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return 0
+    present = sum(line.startswith("GPU ") for line in listing.splitlines())
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return present
+    return min(present, sum(bool(name) and not name.startswith("-") for name in visible.split(",")))

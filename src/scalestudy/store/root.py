@@ -1,0 +1,50 @@
+"""The folder that holds all that a study folder has stored, and the place of each thing in it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from scalestudy.store.attempts import StoredCell
+
+
+@dataclass(frozen=True)
+class Store:
+    """Everything that reads or writes a result is given one of these, and knows no other path."""
+
+    root: Path
+
+    def cell(self, name: str) -> StoredCell:
+        """A fresh view of the cell's folder."""
+        return StoredCell(self.root / "cells" / name)
+
+    def report_folder(self, study_name: str) -> Path:
+        return self.root / study_name
+
+    def packed_folder(self, dataset_name: str) -> Path:
+        return self.root / "data" / dataset_name
+
+    @property
+    def dataset_notes(self) -> Path:
+        """Holds each source's digest, and what the jobs that fetch and pack a dataset are told."""
+        return self.root / ".datasets"
+
+    def dataset_request(self, dataset_name: str) -> Path:
+        """Tells the jobs that fetch and pack a dataset what to put into its folder."""
+        return self.dataset_notes / f"{dataset_name}.json"
+
+    def dataset_summary(self, dataset_name: str) -> Path:
+        """A copy of what packing found, so that the report does not need the packed data."""
+        return self.dataset_notes / f"{dataset_name}.summary.json"
+
+    @property
+    def command_runs(self) -> Path:
+        """Names the attempt in which each command last ran to its end."""
+        return self.root / ".runs"
+
+    @property
+    def slurm_marker(self) -> Path:
+        """Exists once a job has been submitted. Without it a local study never asks SLURM anything."""
+        return self.root / ".uses-slurm"
+
+
+# The store of the study folder in which a command or a job was started.
+STORE_HERE = Store(Path("results"))

@@ -1,0 +1,37 @@
+"""What is known of an image file without decoding it."""
+
+from pathlib import Path
+
+from scalestudy.core.errors import StudyError
+
+MOST_PIXELS = 200_000_000
+JPEG = b"\xff\xd8\xff"
+_SUFFIXES = "jpg jpeg jpe jfif png webp bmp tif tiff gif ppm pgm pbm pnm jp2 avif heic heif"
+_ENDINGS = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
+_STARTS = (JPEG, b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+
+
+class TooLarge(StudyError):
+    """Ends the work at once, whatever is to be done with damaged images."""
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(_ENDINGS)
+
+
+def looks_like_image(path: str) -> bool:
+    try:
+        if not Path(path).is_file():  # Opening a pipe would wait for good.
+            return False
+        with Path(path).open("rb") as file:
+            start = file.read(12)
+    except OSError:
+        return False
+    return (
+        start.startswith(_STARTS) or start[8:] in (b"WEBP", b"avif") or (start[:2] == b"BM" and start[6:10] == bytes(4))
+    )
+
+
+def check_size(pixels: int, name: str) -> None:
+    if pixels > MOST_PIXELS:
+        raise TooLarge(f"{name} has {pixels / 1e6:,.0f} megapixels, over the limit of {MOST_PIXELS // 10**6}")

@@ -1,0 +1,116 @@
+"""What every kind of source becomes: its classes, and for each split the labels and a way to read any image."""
+
+import os
+import re
+import unicodedata
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scalestudy.core.errors import StudyError
+from scalestudy.tasks.images.recordio import LARGEST_LABEL
+
+Pixels = NDArray[np.uint8]  # Row, column, channel.
+Labels = NDArray[np.int64]
+SPLITS = ("train", "val", "test")
+_SPELLINGS = {"train": "train training", "val": "val valid validation dev eval", "test": "test testing t10k"}
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One split. `read` may be called from several threads."""
+
+    labels: Labels
+    read: Callable[[int], bytes | Pixels]  # An image file's bytes, or its pixels.
+    name: Callable[[int], str]
+    records: tuple[Path, NDArray[np.int64]] | None = None  # A .rec to use in place, with each offset and length.
+
+
+@dataclass
+class Listing:
+    kind: str
+    classes: Sequence[str] = ()
+    parts: dict[str, Part] = field(default_factory=dict)
+    channels: int = 3
+    skipped: dict[str, list[str]] = field(default_factory=dict)  # Names, by the reason.
+    warnings: list[str] = field(default_factory=list)
+    files: list[Iterable[str]] = field(default_factory=list)  # The image files, where each is one of its own.
+
+    def skip(self, name: object, reason: str) -> None:
+        self.skipped.setdefault(reason, []).append(str(name))
+
+
+class Files:
+    """Image files with a code for each one's label, without the hundreds of bytes that Python's objects would take."""
+
+    def __init__(self) -> None:
+        self._text = bytearray()
+        self._ends = array("q", [0])
+        self.codes = array("q")
+
+    def add(self, path: str, code: int) -> None:
+        self._text += os.fsencode(path)
+        self._ends.append(len(self._text))
+        self.codes.append(code)
+
+    def name(self, index: int) -> str:
+        return os.fsdecode(bytes(self._text[self._ends[index] : self._ends[index + 1]]))
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.name, range(len(self.codes)))
+
+    def part(self, labels_by_code: Labels) -> Part:
+        return Part(labels_by_code[np.array(self.codes)], lambda index: Path(self.name(index)).read_bytes(), self.name)
+
+
+def split_named(name: str) -> str | None:
+    """The split of a name such as Validation, seg_train or test-set."""
+    words = set(re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name))
+    found = [split for split, known in _SPELLINGS.items() if {word.lower() for word in words} & set(known.split())]
+    return found[0] if len(found) == 1 else None
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
+
+
+def clean_name(name: str) -> str:
+    """macOS stores an accent apart from its letter, and an old archive may not be in UTF-8."""
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        name = os.fsencode(name).decode("latin-1")
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def by_name(names: Sequence[str]) -> tuple[list[str], Labels]:
+    """The classes in sorted order, and the label of each name."""
+    labels = {name: label for label, name in enumerate(sorted(set(names)))}
+    return list(labels), np.array([labels[name] for name in names], dtype=np.int64)
+
+
+def class_number(value: Any, where: str) -> int:
+    if not (0 <= (number := float(str(value).replace(",", "."))) < float("inf") and number.is_integer()):
+        raise StudyError(f"{where}: the label {value} is no class number, which is whole and not negative")
+    if number > LARGEST_LABEL:
+        raise StudyError(
+            f"{where}: the label {value} is over {LARGEST_LABEL}, and RecordIO's float32 cannot hold it; "
+            "number the classes from 0, or give them names"
+        )
+    return int(number)
+
+
+def numbered(labels: Iterable[Labels], names: Sequence[str] | None, where: object) -> Sequence[str]:
+    """The classes of a source whose labels are numbers. Those are kept as they are."""
+    count = 1 + max((int(values.max()) for values in labels if len(values)), default=-1)
+    if names is not None and len(names) < count:
+        raise StudyError(f"{where} names {len(names)} classes, but there is a label {count - 1}")
+    if names is not None and not all(name.strip() for name in names):
+        raise StudyError(f"{where} has an empty class name, so the names after it may be off by one")
+    return names or [str(label) for label in range(count)]

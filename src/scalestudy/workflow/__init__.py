@@ -1,0 +1,1 @@
+"""What the Snakefile asks. The only code that imports Snakemake."""

@@ -1,0 +1,53 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pictures import encoded, write
+from PIL import Image
+from support import LEARN, cells_of, packed_splits
+
+from scalestudy.tasks.images.augment import STRENGTHS
+from scalestudy.tasks.images.batches import plain_batch, training_batch
+
+(CELL,) = cells_of(LEARN | {"model": "resnet20", "image_size": 70})
+
+
+@pytest.fixture(scope="module")
+def split(tmp_path_factory):
+    """Red is a pixel's row, green its column, and blue its class."""
+    rows, columns = np.indices((80, 120), dtype=np.uint8)
+    images = [Image.fromarray(np.dstack([rows, columns, np.full_like(rows, 100 * label)])) for label in (0, 1)]
+    files = {f"photos/{label}/{copy}.png": encoded(images[label]) for label in (0, 1) for copy in range(5)}
+    folder = write(tmp_path_factory.mktemp("photos"), files)
+    return packed_splits({"source": str(folder / "photos")}, folder)["train"]
+
+
+def levels(split, images):
+    return np.rint(images * split.std + split.mean)
+
+
+def test_scoring_sees_the_centre_with_its_own_label(split):
+    images, labels = plain_batch(split, np.arange(len(split)), CELL)
+    assert levels(split, images)[:, :, 0, 0].tolist() == [[5, 25, 100 * label] for label in labels]
+    assert levels(split, images)[:, :2, -1, -1].tolist() == [[74, 94]] * len(split)
+
+
+def test_crops_and_flips_range_over_the_whole_image(split):
+    images = levels(split, training_batch(split, range(400), replace(CELL, augmentation="medium")).images)
+    assert set(images[:, 0, 0, 0]) == set(range(11))
+    assert (images[:, 1].min(), images[:, 1].max()) == (0, 119)
+    assert set(images[:, 1, 0, 1] - images[:, 1, 0, 0]) == {-1, 1}
+
+
+@pytest.mark.parametrize("strength", STRENGTHS)
+def test_a_sample_looks_the_same_however_the_batch_is_sliced(split, strength):
+    cell = replace(CELL, augmentation=strength)
+    whole, *parts = (training_batch(split, part, cell).images for part in (range(9), range(4), range(4, 9)))
+    assert np.array_equal(whole, np.concatenate(parts))
+
+
+def test_large_grey_arrays_fill_every_channel_of_a_colour_model(tmp_path):
+    pixels = np.random.RandomState(0).randint(256, size=(70, 70)).astype(np.uint8)
+    np.savez(tmp_path / "grey.npz", images=[pixels] * 10, labels=[0, 1] * 5)
+    split = packed_splits({"source": "grey.npz"}, tmp_path)["train"]
+    assert (levels(split, plain_batch(split, np.arange(5), CELL).images) == pixels).all()
