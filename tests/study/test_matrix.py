@@ -5,7 +5,7 @@ from support import LEARN, SPEED, cells_of, study_of
 
 from scalestudy.config.load import validate
 from scalestudy.plan.state import Plan
-from scalestudy.study.matrix import axis_columns
+from scalestudy.study.matrix import table_axes
 
 
 def shapes(experiment):
@@ -64,5 +64,5 @@ def test_on_gpus_the_parameter_server_has_a_worker_for_each_node():
 
 def test_an_axis_that_varies_becomes_a_column_so_that_rows_are_unique():
     study = validate(study_of(LEARN | {"lr": [0.1, 0.2], "momentum": [0, 0.9], "devices": 2}))
-    rows = [tuple(entry.axes[axis] for axis in axis_columns(study)) for entry in Plan(study).entries]
+    rows = [tuple(entry.axes[axis.name] for axis in table_axes(study)) for entry in Plan(study).entries]
     assert len(set(rows)) == len(rows) == 8

@@ -50,10 +50,11 @@ def predict(arguments: argparse.Namespace) -> None:
         from scalestudy.config.load import load_study
         from scalestudy.plan.state import Plan
         from scalestudy.report.gather import gather
-        from scalestudy.study.matrix import axis_columns
+        from scalestudy.study.matrix import table_axes
 
         study = load_study(arguments.configfile)
-        findings, axes = gather(Plan(study.model_copy(update={"what_if": None}))), axis_columns(study)
+        findings = gather(Plan(study.model_copy(update={"what_if": None})))
+        axes = [axis.name for axis in table_axes(study)]
         scaling, network = findings.scaling, findings.network
         what_if = _what_if(arguments, study.hardware.devices_per_node)
     table = prediction_table(workloads(scaling, network), axes, what_if, what_if.scenarios(also_without=False))

@@ -25,6 +25,15 @@ class SeriesKey:
 
 
 @dataclass(frozen=True)
+class SearchKey:
+    """The trials that choose the recipe of one point. The series of a family share them."""
+
+    family: SeriesKey
+    devices: int
+    batch_per_device: int
+
+
+@dataclass(frozen=True)
 class Algorithm:
     """How the devices of a series agree on the weights. Its one-device baseline has this too, and never uses it."""
 

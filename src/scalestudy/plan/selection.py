@@ -35,7 +35,7 @@ def _by_axes(plan: Plan, filters: dict[str, set[str]]) -> set[str]:
 
     def values(entry: Entry) -> dict[str, object]:
         cell = entry.cell
-        axes = {key: value for key, value in entry.shown_axes.items() if not isinstance(value, tuple)}
+        axes = entry.shown_params | entry.shown_axes
         return axes | {"lr": cell.lr, "seed": cell.seed, "status": statuses[cell.name], "role": entry.role}
 
     rows = [(entry.cell.name, values(entry)) for entry in plan.entries if entry.role != Role.WAITING]

@@ -10,14 +10,15 @@ from statistics import fmean
 
 from scalestudy.config.schema import Experiment, Study, Target
 from scalestudy.core.cell import TUNABLE
-from scalestudy.core.keys import Role
+from scalestudy.core.keys import Role, SearchKey, Tuning
 from scalestudy.core.means import mean_to_target
 from scalestudy.store.attempts import StoredCell
 from scalestudy.store.curves import learning_curve
 from scalestudy.store.root import Store
 from scalestudy.store.trace import CurvePoint
+from scalestudy.study.axes import UNCHANGED
 from scalestudy.study.entry import Entry
-from scalestudy.study.searches import UNCHANGED, with_recipe
+from scalestudy.study.searches import with_recipe
 from scalestudy.tasks.images.augment import STRENGTHS, level
 
 _WORDS = {"lr": "rate", "augmentation": "augmentation", "warmup_epochs": "warm-up", "batch": "batch"}
@@ -129,6 +130,12 @@ def _fastest(searches: list[Search], own_batch: int) -> tuple[Search, Candidate,
     return searches[soonest.index(winner)], winner, notes
 
 
+def _tuning(chose_lr: bool, chose_batch: bool) -> Tuning:
+    if chose_lr:
+        return Tuning.RATE_AND_BATCH if chose_batch else Tuning.RATE
+    return Tuning.BATCH if chose_batch else Tuning.NONE
+
+
 def _at_edge(setting: str, winner: Candidate, candidates: list[Candidate]) -> Iterator[str]:
     levels, own = {candidate.level(setting) for candidate in candidates}, winner.level(setting)
     if len(levels) > 1 and own in (min(levels), max(levels)) and own not in _BOUNDS[setting]:
@@ -139,7 +146,7 @@ class Searches:
     def __init__(self, study: Study, entries: list[Entry], store: Store) -> None:
         self._study = study
         self._store = store
-        found: dict[str, dict[tuple[object, ...], dict[str, Entry]]] = defaultdict(lambda: defaultdict(dict))
+        found: dict[SearchKey, dict[tuple[object, ...], dict[str, Entry]]] = defaultdict(lambda: defaultdict(dict))
         for trial in entries:
             if trial.role == Role.TRIAL:
                 recipe = tuple(getattr(trial.cell, setting) for setting in TUNABLE)
@@ -167,7 +174,7 @@ class Searches:
         for entry in (self._settled(one) if one.role == Role.WAITING else one for one in entries):
             place = entry.series, entry.role, entry.cell, entry.role == Role.WAITING and entry.searches
             if same := settled.get(place):  # The time baseline is a point that the series has already.
-                entry = replace(same, is_time_baseline=True, tuned=entry.tuned, tuning_note=entry.tuning_note)
+                entry = replace(same, is_time_baseline=True, tuning=entry.tuning, tuning_note=entry.tuning_note)
             settled[place] = entry
         return list(settled.values())
 
@@ -175,7 +182,7 @@ class Searches:
         searches = [self.searches[name] for name in entry.searches]
         search, winner, notes = searches[0], searches[0].winner, list[str]()
         if winner is None or not all(one.winner for one in searches):
-            return replace(entry, tuned="not yet tuned")
+            return replace(entry, tuning=Tuning.PENDING)
         if not entry.listed:
             search, winner, notes = _fastest(searches, entry.cell.batch_per_device)
             total = winner.trials[0].cell.global_batch
@@ -184,8 +191,7 @@ class Searches:
             )
         if entry.is_baseline or entry.axes["recipe"] != UNCHANGED:
             notes += search.notes(winner)
-        tuned = ["rate"] * (winner.has_learnt and len({one.level("lr") for one in search.candidates}) > 1)
-        tuned += ["batch"] * (len(searches) > 1 and winner.to_target("train_seconds") > 0)
+        chose_lr = winner.has_learnt and len({candidate.level("lr") for candidate in search.candidates}) > 1
+        chose_batch = len(searches) > 1 and winner.to_target("train_seconds") > 0
         entry = with_recipe(entry, {setting: getattr(winner.trials[0].cell, setting) for setting in TUNABLE})
-        label = f"tuned {' and '.join(tuned)}" if tuned else "untuned"
-        return replace(entry, role=Role.REPEAT, tuned=label, tuning_note="; ".join(notes))
+        return replace(entry, role=Role.REPEAT, tuning=_tuning(chose_lr, chose_batch), tuning_note="; ".join(notes))

@@ -23,12 +23,12 @@ from scalestudy.results.cells import cell_tables
 from scalestudy.results.trials import tuning_table
 from scalestudy.store.attempts import StoredCell
 from scalestudy.store.curves import learning_curve
-from scalestudy.study.matrix import axis_columns
+from scalestudy.study.matrix import table_axes
 from scalestudy.tasks.images.named_datasets import SOURCES
 
 
 def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
-    axes = axis_columns(plan.study)
+    axes = [axis.name for axis in table_axes(plan.study)]
     statuses = plan.statuses(driver_running) | {"": unstarted_status(driver_running)}
     curves = {
         name: learning_curve(stored)

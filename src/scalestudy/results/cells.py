@@ -7,16 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from scalestudy.config.schema import Experiment
 from scalestudy.core.cell import COMMAND, SYNTHETIC, TUNABLE, Cell
+from scalestudy.core.keys import Role
 from scalestudy.plan.state import Plan
 from scalestudy.plan.tuning import arrival
-from scalestudy.results.trials import recipe_of
 from scalestudy.results.stored_figures import result_row
+from scalestudy.results.trials import recipe_of
 from scalestudy.store.trace import CurvePoint
 from scalestudy.study.entry import Entry
-from scalestudy.core.keys import Role
-from scalestudy.study.matrix import algorithm_of
-from scalestudy.config.schema import Experiment
 from scalestudy.sync.catalogue import kind_of
 
 _WHOLE = (
@@ -58,7 +57,11 @@ def cell_tables(
     rows = []
     for entry in entries:
         name = "" if entry.role == Role.WAITING else entry.cell.name
-        row = {axis: entry.axes.get(axis) for axis in axes} | {"cell": name, "status": statuses[name]} | _planned(entry)
+        row = (
+            {axis: (entry.params | entry.axes).get(axis) for axis in axes}
+            | {"cell": name, "status": statuses[name]}
+            | _planned(entry)
+        )
         curve = curves.get(name, []) if statuses[name] == "done" else []  # What diverged has not reached a target.
         rows.append(row | _judged(plan.study.experiments[entry.axes["experiment"]], curve) | results[name])
     cells = _table(_one_row_per_cell(entries, rows, axes)).drop(columns=list(_ONLY_FOR_POINTS))
@@ -85,8 +88,12 @@ def _planned(entry: Entry) -> dict[str, Any]:
         "data_kind": _data_kind(entry),
         **(dict.fromkeys(TUNABLE) if entry.role == Role.WAITING else recipe_of(cell)),
         "seed": cell.seed,
-        **{key: getattr(entry, key) for key in _OF_ENTRY},
-        "algorithm": algorithm_of(entry.axes),
+        **{key: str(getattr(entry, key)) for key in ("series", "family", "contest")},
+        "task": str(entry.race),
+        **{key: getattr(entry, key) for key in ("is_baseline", "is_time_baseline", "listed")},
+        "tuned": entry.tuning.value,
+        "tuning_note": entry.tuning_note,
+        "algorithm": str(entry.algorithm),
         "splits_update": cell.engine != COMMAND and kind_of(cell.sync).splits_update,
         "synthetic": cell.engine != COMMAND and cell.dataset_digest == SYNTHETIC,
         "classes": cell.classes,
@@ -143,7 +150,9 @@ def _one_row_per_cell(entries: list[Entry], rows: list[dict[str, Any]], axes: li
     shared = defaultdict(list)
     for entry, row in zip(entries, rows, strict=True):
         if row["cell"]:
-            shared[row["experiment"], row["cell"]].append(row | {key: entry.shown_axes.get(key) for key in axes})
+            shared[row["experiment"], row["cell"]].append(
+                row | {key: (entry.shown_params | entry.shown_axes).get(key) for key in axes}
+            )
     merged = []
     for group in shared.values():
         found = {axis: list(dict.fromkeys(row[axis] for row in group)) for axis in axes}

@@ -8,7 +8,7 @@ import pandas as pd
 from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED, REACHED
 from scalestudy.core.cell import COMMAND, TUNABLE, Cell
 from scalestudy.plan.tuning import Candidate, Searches
-from scalestudy.study.matrix import UNKNOWN
+from scalestudy.study.axes import UNKNOWN
 
 _COLUMNS = (
     *TUNABLE,
@@ -31,7 +31,7 @@ def tuning_table(tuning: Searches, axes: Sequence[str], statuses: dict[str, str]
         for candidate in search.candidates:
             first, names = candidate.trials[0], [trial.cell.name for trial in candidate.trials]
             rows.append(
-                {axis: first.axes.get(axis) for axis in shown}
+                {axis: (first.params | first.axes).get(axis) for axis in shown}
                 | recipe_of(first.cell)
                 | {figure: candidate.at_end(figure) for figure in ("val_accuracy", "val_loss")}
                 | {
@@ -42,7 +42,7 @@ def tuning_table(tuning: Searches, axes: Sequence[str], statuses: dict[str, str]
                     "winner": candidate is search.winner,
                     "note": "; ".join(search.notes(candidate)) if candidate is search.winner else "",
                     "cells": " ".join(names),
-                    "family": first.family,
+                    "family": str(first.family),
                 }
             )
     return pd.DataFrame(rows, columns=list(dict.fromkeys([*shown, *_COLUMNS])))

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from scalestudy.config.schema import Experiment, Study
 from scalestudy.core.cell import NETWORK
+from scalestudy.core.keys import SeriesKey
 from scalestudy.study.entry import Entry
-from scalestudy.study.resolve import cell_of
+from scalestudy.study.resolve import entry_at
+from scalestudy.study.series import Series, algorithm_of, place_of
 
 _KEYS = {
     *("measure", "engine", "sync", "ps_workers", "devices", "message_bytes", "steps", "untimed_steps", "repeats"),
@@ -38,8 +40,18 @@ def entries(study: Study, name: str) -> Iterator[Entry]:
         node = study.hardware.devices_per_node
         counts = [count for count in (node, 2 * node) if count > 1] if node else [2]
     for engine, sync, devices in itertools.product(experiment.engine, experiment.sync, counts):
-        point = {"experiment": name, "hardware": study.hardware.label or "local", "engine": engine, "model": NETWORK}
-        axes = point | {"sync": sync, "devices": devices, "global_batch": 0, "options": (), "code_digests": ("", "")}
-        cell, series = cell_of(study, axes, None), f"{name}: {engine}, {sync}"
+        axes = {"engine": engine, "model": NETWORK, "sync": sync}
+        key = SeriesKey(name, tuple(axes.items()), label=f"{name}: {engine}, {sync}")
+        algorithm = algorithm_of(study, experiment, sync, {})
+        series = Series(
+            axes=place_of(study, name) | axes,
+            params={},
+            key=key,
+            family=key,
+            contest=key,
+            race=key,
+            algorithm=algorithm,
+        )
+        first = entry_at(study, series, None, devices, 0)
         for repeat in range(experiment.repeats):
-            yield Entry(axes, series, series, series, series, False, False, repeat, replace(cell, seed=repeat), None)
+            yield replace(first, repeat=repeat, cell=replace(first.cell, seed=repeat))

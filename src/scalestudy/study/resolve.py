@@ -5,10 +5,14 @@ from typing import Any
 
 from scalestudy.config import schema
 from scalestudy.config.schema import Experiment, Study
-from scalestudy.core.cell import NETWORK, NO_SYNC, PROTOCOL, SERVER_SYNCS, SYNTHETIC, Cell
+from scalestudy.core.cell import NETWORK, NO_SYNC, PROTOCOL, SYNTHETIC, Cell
 from scalestudy.engines.command.placeholders import LABELS, used_in
+from scalestudy.study.entry import Entry
+from scalestudy.study.series import Series, code_files
 from scalestudy.tasks.images.dataset import Dataset
-from scalestudy.tasks.images.model_names import ENGINE_VERSIONS, MODELS, Model, own_file
+from scalestudy.tasks.images.model_names import ENGINE_VERSIONS, MODELS, Model
+
+__all__ = ["code_files", "entry_at", "scaled_lr"]
 
 DEFAULT_CPUS = {"cpu": 1, "gpu": 4}
 DEFAULT_DECAYS = (0.5, 0.75)  # Of the epochs.
@@ -16,18 +20,43 @@ _LR_EXPONENTS = {"none": 0.0, "sqrt": 0.5, "linear": 1.0}
 _AS_GIVEN = ("optimizer", "momentum", "weight_decay", "label_smoothing", "precision")
 
 
-def cell_of(study: Study, point: dict[str, Any], dataset: Dataset | None) -> Cell:
+def entry_at(study: Study, series: Series, dataset: Dataset | None, devices: int, global_batch: int) -> Entry:
+    """The series' first repeat at a device count and a global batch."""
+    experiment = study.experiments[series.key.experiment]
+    point = series.axes | {"devices": devices, "global_batch": global_batch}
+    is_baseline = (
+        experiment.measure != NETWORK
+        and devices == experiment.baseline_devices
+        and global_batch == point["batch"] * devices
+    )
+    return Entry(
+        axes=point,
+        params=series.params,
+        series=series.key,
+        family=series.family,
+        contest=series.contest,
+        race=series.race,
+        algorithm=series.algorithm,
+        model_digest=series.model_digest,
+        cell=_cell_of(study, series, point, dataset),
+        dataset=dataset,
+        is_baseline=is_baseline,
+        is_time_baseline=is_baseline,
+    )
+
+
+def _cell_of(study: Study, series: Series, point: dict[str, Any], dataset: Dataset | None) -> Cell:
     """With the experiment's first seed. A setting that has no effect stays neutral, so that it renames no cell."""
     experiment = study.experiments[point["experiment"]]
     if experiment.measure == NETWORK:
         own = _network_fields(study, experiment, point)
     elif experiment.is_command:
-        own = _command_fields(study, experiment, point)
+        own = _command_fields(study, experiment, point, series.params)
     else:
         own = _engine_fields(study, point, dataset)
-    layout = _layout_fields(study.hardware, experiment, point)
+    layout = _layout_fields(study.hardware, experiment, series, point)
     if layout["sync"] != NO_SYNC and not experiment.is_command:
-        own["params"] = tuple(f"{key}={json.dumps(point[key])}" for key in sorted(point["options"]))
+        own["params"] = tuple(f"{key}={json.dumps(value)}" for key, value in sorted(series.algorithm.options))
     return Cell(
         protocol=PROTOCOL,
         measure=experiment.measure,
@@ -38,19 +67,11 @@ def cell_of(study: Study, point: dict[str, Any], dataset: Dataset | None) -> Cel
         constraint=study.slurm.constraint or "",
         seed=experiment.seed,
         untimed_steps=experiment.untimed_steps,
-        code_digest=point["code_digests"][layout["sync"] != NO_SYNC],
+        code_digest=series.model_digest if layout["sync"] == NO_SYNC else series.code_digest,
         **{key: point[key] for key in ("engine", "global_batch")},
         **layout,
         **own,
     )
-
-
-def code_files(experiment: Experiment, model: str, sync: str) -> list[str]:
-    """The user's files that a cell runs: the model's own first, and the sync's next."""
-    if experiment.is_command:
-        return experiment.code
-    own = [path for name in (model, sync) if (path := own_file(name))]
-    return [*own, *experiment.code] if own else []
 
 
 def _version(study: Study, engine: Any) -> str:
@@ -83,7 +104,9 @@ def _network_fields(study: Study, experiment: Experiment, point: dict[str, Any])
     }
 
 
-def _command_fields(study: Study, experiment: Experiment, point: dict[str, Any]) -> dict[str, Any]:
+def _command_fields(
+    study: Study, experiment: Experiment, point: dict[str, Any], params: dict[str, Any]
+) -> dict[str, Any]:
     used, borrowed = used_in(experiment.command or []), experiment.environment
     budget = {"steps": experiment.steps, "epochs": point["epochs"], "warmup_epochs": point["warmup_epochs"]}
     return {
@@ -92,7 +115,7 @@ def _command_fields(study: Study, experiment: Experiment, point: dict[str, Any])
         "dataset_digest": point["dataset"],
         "lr": scaled_lr(point["base_lr"], point["lr_rule"], point, experiment) if "lr" in used else 0,
         "command": tuple(experiment.command or []),
-        "params": tuple(f"{name}={point[name]}" for name in sorted(used & {*LABELS, *experiment.params})),
+        "params": tuple(f"{name}={(point | params)[name]}" for name in sorted(used & {*LABELS, *experiment.params})),
         "metrics": tuple(experiment.metrics),
         "metrics_scope": experiment.metrics_scope or "",
         "accuracy_unit": experiment.accuracy_unit,
@@ -131,7 +154,9 @@ def _input_fields(point: dict[str, Any], dataset: Dataset | None, settings: sche
     }
 
 
-def _layout_fields(hardware: schema.Hardware, experiment: Experiment, point: dict[str, Any]) -> dict[str, Any]:
+def _layout_fields(
+    hardware: schema.Hardware, experiment: Experiment, series: Series, point: dict[str, Any]
+) -> dict[str, Any]:
     devices = asked = point["devices"]
     if experiment.simulate:  # Each real device must stand in for equally many.
         devices = next(count for count in range(min(asked, experiment.real_devices), 0, -1) if asked % count == 0)
@@ -139,12 +164,9 @@ def _layout_fields(hardware: schema.Hardware, experiment: Experiment, point: dic
     full_nodes, rest = divmod(devices, per_node)
     sync = point["sync"] if devices > 1 else NO_SYNC
     sync = sync if experiment.is_command else sync.rpartition("/")[2]  # A file may move.
-    ps_workers = experiment.ps_workers or ("per_node" if hardware.device == "gpu" else "per_device")
     return {
         "layout": (per_node,) * full_nodes + (rest,) * bool(rest),
         "sync": sync,
-        "worker_per_node": experiment.processes == "per_node"
-        if experiment.is_command
-        else sync in SERVER_SYNCS and ps_workers == "per_node",
+        "worker_per_node": series.algorithm.worker_per_node and (experiment.is_command or sync != NO_SYNC),
         "simulated_devices": asked * experiment.simulate,
     }

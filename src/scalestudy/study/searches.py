@@ -10,21 +10,13 @@ from typing import Any
 
 from scalestudy.config.schema import Experiment
 from scalestudy.core.cell import COMMAND, NO_SYNC, TUNABLE
-from scalestudy.core.keys import Role
+from scalestudy.core.keys import Role, SearchKey
+from scalestudy.study.axes import FASTEST, TUNED, UNCHANGED
 from scalestudy.study.entry import Entry
 from scalestudy.study.resolve import scaled_lr
 from scalestudy.sync.catalogue import kind_of
 
-# The values of the axis `recipe`. The last is that of a time baseline which is no other point of its series.
-CONFIGURED, TUNED, UNCHANGED, FASTEST = "configured", "tuned", "unchanged", "fastest"
 FirstAt = Callable[[int, int], Entry]  # The series' first repeat at a device count and a global batch.
-
-
-def recipes(experiment: Experiment) -> list[str]:
-    if experiment.tune is None:
-        return [CONFIGURED]
-    both = bool(experiment.global_batch) if experiment.tune.unchanged is None else experiment.tune.unchanged
-    return [TUNED, UNCHANGED] if both else [TUNED]
 
 
 def count_trials(experiment: Experiment, points: int) -> int:
@@ -40,8 +32,8 @@ def with_recipe(entry: Entry, recipe: dict[str, Any]) -> Entry:
     return replace(entry, axes=axes | {"base_lr": None, "lr_rule": None}, cell=replace(entry.cell, **recipe))
 
 
-def _search(point: Entry) -> str:
-    return f"{point.family}; {point.axes['devices']} x {point.cell.batch_per_device}"
+def _search(point: Entry) -> SearchKey:
+    return SearchKey(point.family, point.axes["devices"], point.cell.batch_per_device)
 
 
 def _searched(firsts: list[Entry], point: Entry) -> Entry:
