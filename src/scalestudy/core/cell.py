@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from scalestudy.core.engines import ENGINES, EngineSpec
+from scalestudy.core.measures import Measure
 
 # Raise by hand when a change to training or timing makes stored results incomparable with new ones.
 PROTOCOL = 1
@@ -16,7 +17,7 @@ SYNTHETIC = "synthetic"
 NO_SYNC = "none"
 SERVER_SYNCS = ("ps", "ps-async", "ps-2bit")
 COMMAND = "command"
-NETWORK = "network"  # The measure, and the model, of a cell that times only the sync's path.
+NETWORK = "network"  # In place of a model's name, in a cell that times only the sync's path.
 TUNABLE = ("lr", "augmentation", "warmup_epochs")  # The fields that tuning chooses.
 NAME_PATTERN = r"[A-Za-z0-9_.-]+-[0-9a-f]{12}"
 
@@ -30,7 +31,7 @@ class Cell:
     """
 
     protocol: int
-    measure: str
+    measure: str  # The value of a `Measure`.
     engine: str
     engine_version: str
     model: str
@@ -45,7 +46,7 @@ class Cell:
     sync: str
     global_batch: int
     seed: int
-    lr: float  # The peak rate, after `lr_rule`.
+    lr: float  # The peak learning rate, after `lr_rule`.
     untimed_steps: int
     worker_per_node: bool = False
     steps: int = 0
@@ -65,11 +66,11 @@ class Cell:
     decay_factor: float = 0.0
     decay_power: float = 0.0
     validations_per_epoch: int = 1
-    simulated_devices: int = 0  # If set, the real devices take turns to stand in for this many.
+    simulated_devices: int = 0  # If set, the real devices stand in, one pass after another, for this many.
     channels_last: bool = False
     compile: bool = False
-    code_digest: str = ""  # Of the user's own files.
-    command: tuple[str, ...] = ()  # Its words, with their placeholders.
+    code_digest: str = ""  # The digest of the user's own files.
+    command: tuple[str, ...] = ()  # The words of a command, with their placeholders.
     params: tuple[str, ...] = ()  # Each as name=value: a command's as typed, and a sync's options as JSON.
     metrics: tuple[str, ...] = ()
     metrics_scope: str = ""
@@ -82,6 +83,18 @@ class Cell:
         return ENGINES[self.engine]
 
     @property
+    def measures_throughput(self) -> bool:
+        return self.measure == Measure.THROUGHPUT
+
+    @property
+    def measures_convergence(self) -> bool:
+        return self.measure == Measure.CONVERGENCE
+
+    @property
+    def measures_network(self) -> bool:
+        return self.measure == Measure.NETWORK
+
+    @property
     def has_own_model(self) -> bool:
         return self.engine_spec.is_built_in and ":" in self.model
 
@@ -91,14 +104,16 @@ class Cell:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The options of its sync."""
-        pairs = [param.split("=", 1) for param in self.params] if self.engine_spec.is_built_in else []
+        """The options of the cell's sync. A command has none, as its params are its own."""
+        if not self.engine_spec.is_built_in:
+            return {}
+        pairs = [param.split("=", 1) for param in self.params]
         return {name: json.loads(value) for name, value in pairs}
 
     @property
     def keeps_weights(self) -> bool:
-        """Whether it can be resumed, and is scored by a job of its own. A command does neither."""
-        return self.measure == "convergence" and self.engine_spec.is_built_in
+        """Whether the cell can be resumed, and is scored by a job of its own. A command does neither."""
+        return self.measures_convergence and self.engine_spec.is_built_in
 
     @property
     def uses_mpi(self) -> bool:
@@ -110,7 +125,7 @@ class Cell:
 
     @property
     def framework(self) -> str:
-        """The engine whose Python it needs. A command may borrow one, and then has it before its version."""
+        """The engine whose Python the cell needs. A command may borrow one, which its `engine_version` then names."""
         return self.engine if self.engine_spec.is_built_in else self.engine_version.partition(" ")[0]
 
     @property
@@ -146,13 +161,14 @@ class Cell:
         return f"{model}-d{devices}-b{self.global_batch}-{sync}-s{self.seed}-{digest[:12]}"
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            # 5 and 5.0 are one setting, and must be one name.
-            field.name: float(value) if field.type is float else value
-            for field in fields(self)
-            for value in [getattr(self, field.name)]
-            if field.default is MISSING or value != field.default
-        }
+        """The fields that are not at their neutral values."""
+        values = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.default is MISSING or value != field.default:
+                # 5 and 5.0 are one setting, and must be one name.
+                values[field.name] = float(value) if field.type is float else value
+        return values
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Cell":

@@ -6,20 +6,22 @@ from dataclasses import dataclass
 @dataclass(frozen=True, kw_only=True)
 class EngineSpec:
     name: str
+    title: str = ""  # The framework's name in a sentence.
     # A built-in engine trains in this package's loop: it takes a recipe and a sync, and keeps checkpoints and weights.
     is_built_in: bool = True
-    version: str = ""  # Of the framework in its locked environment.
-    lock_file: str = ""  # In envs/, without the suffix. {device} stands for cpu or gpu.
+    version: str = ""  # The framework's version in the engine's locked environment.
+    lock_file: str = ""  # The file's name in envs/, without its suffix. {device} stands for cpu or gpu.
     opener: str = ""  # MODULE:CLASS of what a worker opens: a `training.interfaces.Engine`.
     precisions: tuple[str, ...] = ()
     gpu_only_precisions: tuple[str, ...] = ()
     switches: tuple[str, ...] = ()  # The keys of a recipe that only some engines heed.
     uses_mpi: bool = False  # If not, its workers find each other by the variables that torchrun sets.
-    server_module: str = ""  # Runs a parameter server, if the engine has one.
+    server_module: str = ""  # The module that runs a parameter server, if the engine has one.
 
 
 MXNET = EngineSpec(
     name="mxnet",
+    title="MXNet",
     version="1.9.1",
     lock_file="mxnet-{device}",
     opener="scalestudy.engines.mxnet.engine:MXNetEngine",
@@ -30,6 +32,7 @@ MXNET = EngineSpec(
 )
 TORCH = EngineSpec(
     name="torch",
+    title="PyTorch",
     version="2.14.1",
     lock_file="torch",  # PyTorch has one wheel for CPUs and GPUs.
     opener="scalestudy.engines.torch.engine:TorchEngine",
