@@ -1,6 +1,5 @@
 """Stored files: written whole or not at all, and marked with a format version."""
 
-import codecs
 import json
 import os
 import uuid
@@ -58,20 +57,3 @@ def check_version(path: Path, version: int) -> None:
         raise StudyError(
             f"{path} has format version {version}, and this scalestudy reads up to {FORMAT_VERSION}; upgrade scalestudy"
         )
-
-
-def encoding_of(path: Path) -> str:
-    """Of a table, as spreadsheets save them."""
-    with path.open("rb") as file:
-        start = file.read(4)
-        if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            return "utf-16"
-        if start == b"PK\x03\x04":
-            raise StudyError(f"{path} is a spreadsheet's own file; save it as CSV")
-        file.seek(0)
-        try:
-            for _ in codecs.iterdecode(file, "utf-8"):
-                pass
-        except UnicodeDecodeError:
-            return "cp1252"
-    return "utf-8-sig"

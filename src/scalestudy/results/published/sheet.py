@@ -9,9 +9,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from scalestudy.results.published import headers
+from scalestudy.core.decoding import open_table
 from scalestudy.core.errors import StudyError
-from scalestudy.core.files import encoding_of
+from scalestudy.results.published import headers
 
 _MOST_TITLE_LINES = 40
 _MERGED = (
@@ -70,11 +70,11 @@ def _plain(text: str) -> str:
 
 def read_sheet(path: Path) -> Sheet:
     try:
-        text = _plain(path.read_text(encoding=encoding_of(path)))
+        text = _plain(open_table(path).read())
         tried = [(delimiter, _lines(text, delimiter)) for delimiter in ",;\t|"]
     except OSError as error:
         raise StudyError(f"{path} cannot be read: {error.strerror}") from None
-    except (csv.Error, UnicodeError) as error:
+    except csv.Error as error:
         raise StudyError(f"{path} cannot be read as a table ({error}); save it as CSV in UTF-8") from None
     starts = [
         (delimiter, lines[place:]) for delimiter, lines in tried for place in range(min(len(lines), _MOST_TITLE_LINES))

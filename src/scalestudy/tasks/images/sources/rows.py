@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from scalestudy.core.decoding import open_table
 from scalestudy.core.errors import StudyError
-from scalestudy.core.files import encoding_of
 from scalestudy.tasks.images.formats import has_image_suffix
 from scalestudy.tasks.images.sources.listing import is_number, split_named
 
@@ -43,12 +43,12 @@ class _Columns(NamedTuple):
 def read_rows(path: Path, exists: Callable[[str], bool]) -> Iterator[Row]:
     """`exists` tells a file name that starts with a number from a second label."""
     try:
-        with path.open(encoding=encoding_of(path), newline="") as file:
+        with open_table(path, newline="") as file:
             if path.suffix.lower() == ".lst":
                 yield from _list_rows(path, file, exists)
             else:
                 yield from _table_rows(path, map(_as_columns, file) if path.suffix.lower() == ".txt" else file)
-    except (csv.Error, UnicodeError) as error:
+    except csv.Error as error:
         raise StudyError(f"{path} cannot be read as a table ({error}); save it as CSV in UTF-8") from error
 
 
