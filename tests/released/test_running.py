@@ -8,9 +8,8 @@ import h5py
 import numpy as np
 import pytest
 from clusters import NEEDS_SLURM, Cluster, ClusterFolder
-from support import ROOT, StudyFolder, largest_difference, mxnet_python, run, succeeded
-
 from released.opening import files_in
+from support import ROOT, StudyFolder, largest_difference, mxnet_python, run, succeeded
 
 pytestmark = pytest.mark.slow
 
