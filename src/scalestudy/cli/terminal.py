@@ -10,6 +10,5 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
     lines = [[" ".join(str(value).split()) for value in row] for row in (columns, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print(
-            "  ".join(text + " " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True)).rstrip()
-        )
+        padded = [text + " " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True)]
+        print("  ".join(padded).rstrip())

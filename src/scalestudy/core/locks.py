@@ -32,7 +32,7 @@ def _taken(file: IO[bytes], mode: int) -> bool:
 def try_lock(path: Path) -> IO[bytes] | None:
     """Return an open file that holds the lock until it is closed, or None if another process holds it."""
     file = _open(path)
-    for _ in range(5):  # `is_held` holds the lock for an instant.
+    for _ in range(5):  # Another process's `is_held` takes the lock for an instant.
         if _taken(file, fcntl.LOCK_EX):
             return file
         time.sleep(0.05)
@@ -41,7 +41,7 @@ def try_lock(path: Path) -> IO[bytes] | None:
 
 
 def lock(path: Path, waiting_for: str, shared: bool = False) -> IO[bytes]:
-    """Like `try_lock`, but wait, and say for what."""
+    """Wait for the lock, and log what is waited for. The file that is returned holds the lock until it is closed."""
     file = _open(path)
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     if not _taken(file, mode):

@@ -11,12 +11,13 @@ from scalestudy.training.transport import interfaces
 def own_address(interface: str | None, peer: str) -> str:
     """The address of the interface, or else the one from which this node reaches the peer."""
     if interface:
-        if interface not in (present := interfaces()):
+        addresses = interfaces()
+        if interface not in addresses:
             raise StudyError(
                 f'slurm.interface: {platform.node()} has no interface "{interface}" with an IPv4 address; '
-                f"it has {', '.join(present)}"
+                f"it has {', '.join(addresses)}"
             )
-        return present[interface]
+        return addresses[interface]
     try:
         with socket.socket(type=socket.SOCK_DGRAM) as probe:
             probe.connect((peer, 1))  # This only looks up the route.
@@ -26,16 +27,16 @@ def own_address(interface: str | None, peer: str) -> str:
 
 
 def interface_of(address: str) -> str:
-    found = [name for name, own in interfaces().items() if own == address]
-    if not found:
-        raise StudyError(
-            f"{address} is not the first address of any interface of {platform.node()}; set `slurm.interface`"
-        )
-    return found[0]
+    for interface, first_address in interfaces().items():
+        if first_address == address:
+            return interface
+    raise StudyError(f"{address} is not the first address of any interface of {platform.node()}; set `slurm.interface`")
 
 
 def ucx_devices(interface: str, sysfs: Path = Path("/sys")) -> str:
     """Given only an InfiniBand interface's name, UCX would use TCP over it. It must be given the adapter's port."""
     folder = sysfs / "class/net" / interface
-    port = int((folder / "dev_port").read_text()) + 1 if (folder / "dev_port").exists() else 1
-    return ",".join([*(f"{adapter.name}:{port}" for adapter in folder.glob("device/infiniband/*")), interface])
+    port_file = folder / "dev_port"
+    port = int(port_file.read_text()) + 1 if port_file.exists() else 1  # The kernel counts from 0, and UCX from 1.
+    adapters = [f"{adapter.name}:{port}" for adapter in folder.glob("device/infiniband/*")]
+    return ",".join([*adapters, interface])

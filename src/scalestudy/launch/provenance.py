@@ -41,12 +41,13 @@ def tuning_variables(variables: dict[str, str]) -> dict[str, str]:
 
 
 def crowding(cell: Cell, workers: list[dict[str, Any]]) -> str:
-    """Says so if the workers of a node really had fewer cores than their devices are due."""
+    """Why the timings are in doubt, if the workers of a node had fewer cores than their devices are due."""
     for node in dict.fromkeys(worker["node"] for worker in workers):
-        there = [worker for worker in workers if worker["node"] == node]
-        cores = len({core for worker in there for core in worker["cores"]})
-        if cores < (due := cell.cpus_per_device * sum(len(worker["devices"]) for worker in there)):
-            return f"the workers on {node} had {cores} cores, not {due}"
+        on_node = [worker for worker in workers if worker["node"] == node]
+        cores = len({core for worker in on_node for core in worker["cores"]})
+        cores_due = cell.cpus_per_device * sum(len(worker["devices"]) for worker in on_node)
+        if cores < cores_due:
+            return f"the workers on {node} had {cores} cores, not {cores_due}"
     return ""
 
 

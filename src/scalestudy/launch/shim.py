@@ -24,10 +24,11 @@ _RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCI
 
 
 def _node_variables(plan: dict[str, Any]) -> dict[str, str]:
-    """What can be known only on the node itself."""
+    """The variables whose values can be known only on the process's own node."""
     if plan["node"] is None:
         return {}
-    if (node := int(os.environ["SLURM_NODEID"])) != plan["node"]:
+    node = int(os.environ["SLURM_NODEID"])
+    if node != plan["node"]:
         raise StudyError(f"SLURM put this process on node {node} of the job, not {plan['node']}; the layout is wrong")
     variables = {"SCALESTUDY_NODE": os.environ["SLURMD_NODENAME"]}
     if "PMI_FD" in os.environ:
@@ -40,19 +41,21 @@ def _node_variables(plan: dict[str, Any]) -> dict[str, str]:
     if master := plan["variables"].get("MASTER_ADDR"):
         # Left to itself, gloo takes the address of the node's name, which on many systems is the loopback.
         variables["GLOO_SOCKET_IFNAME"] = interface or interface_of(own_address(None, master))
-        variables |= {"NCCL_SOCKET_IFNAME": f"={interface}"} if interface else {}
+        if interface:
+            variables["NCCL_SOCKET_IFNAME"] = f"={interface}"  # Without the = NCCL takes it for a prefix.
     return variables
 
 
 def _ended(folder: Path, name: str, code: int) -> int:
     live.post(folder, name, "exit", code=code, time=time.time())
-    return int(code != 0)
+    return 0 if code == 0 else 1
 
 
 def main(folder: Path, name: str) -> int:
     dying_with(os.getppid())()
     if name in (RANK, SERVER):
-        name = f"{name}-{next(os.environ[key] for key in _RANK_VARIABLES if key in os.environ)}"
+        number = next(os.environ[key] for key in _RANK_VARIABLES if key in os.environ)
+        name = f"{name}-{number}"
     plan = live.read(folder, name, "plan")
     if plan["cores"]:
         os.sched_setaffinity(0, plan["cores"])

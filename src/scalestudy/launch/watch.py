@@ -63,28 +63,29 @@ class Watch:
 
     def until_finished(self) -> bool:
         """Return False if the workers stopped at a checkpoint."""
-        start = shown = now = time.monotonic()
+        start = last_shown = last_look = time.monotonic()
         while not (finished := self._finished()):
             self.launcher.check(self.attempt)
-            if time.monotonic() - now > STOPPED_SECONDS:  # This process was suspended too, and has seen nothing.
+            if time.monotonic() - last_look > STOPPED_SECONDS:  # This process was suspended too, and has seen nothing.
                 self._seen.clear()
             self._check_stalls()
-            if (now := time.monotonic()) - shown >= max(PROGRESS_SECONDS, min(60.0, (now - start) / 10)):
-                shown = now
-                log.info("%s: %s after %.0f s", self.label, self._position(self._ranks[0]), now - start)
+            last_look = time.monotonic()
+            seconds = last_look - start
+            if last_look - last_shown >= max(PROGRESS_SECONDS, min(60.0, seconds / 10)):
+                last_shown = last_look
+                log.info("%s: %s after %.0f s", self.label, self._position(self._ranks[0]), seconds)
             time.sleep(self.launcher.poll_seconds)
         return bool(finished["whole"])
 
     def _finished(self) -> dict[str, Any]:
+        """What the first worker posted when it had finished, or {} while the cell runs. Raises if it has failed."""
         # In this order: each is posted before the one above it happens, so nothing is missed between the looks.
         ended = [child for child in self.children if child.poll() is not None]
-        exits = {
-            path.stem: live.read(self.attempt.live, path.stem, "exit") for path in self.attempt.live.glob("[!.]*.exit")
-        }
+        exits = self._exits()
         # How the workers wind down after this cannot harm the result.
         if finished := live.read(self.attempt.live, self._ranks[0], "finished"):
             return finished
-        if exits := {name: found for name, found in exits.items() if found}:
+        if exits:
             first = min(exits, key=lambda name: exits[name]["time"])
             code, output = exits[first]["code"], tail(self.attempt.log(first))
             last_line = f": {output.splitlines()[-1]}" if output and code > 0 else ""
@@ -96,13 +97,22 @@ class Watch:
             raise CellFailed(reason, tail(self.attempt.log(live.LAUNCHER)))
         return {}
 
+    def _exits(self) -> dict[str, dict[str, Any]]:
+        """The status and the time of each process that has ended."""
+        exits = {}
+        for path in self.attempt.live.glob("[!.]*.exit"):
+            if posted := live.read(self.attempt.live, path.stem, "exit"):
+                exits[path.stem] = posted
+        return exits
+
     def _look(self, process: str, kind: str) -> tuple[dict[str, Any], float]:
         """What the process last posted, and for how long that has not changed."""
         now = time.monotonic()
         posted = live.read(self.attempt.live, process, kind)
         last, since = self._seen.get((process, kind), (None, now))
         if posted != last:
-            self._seen[process, kind] = posted, (since := now)
+            since = now
+            self._seen[process, kind] = posted, since
         return posted, now - since
 
     def _check_stalls(self) -> None:

@@ -1,6 +1,5 @@
 """The cores and GPUs of this machine, and whether a cell fits them."""
 
-import math
 import os
 import subprocess
 from collections import Counter
@@ -43,7 +42,8 @@ class Machine:
                 "hardware.device: gpu is asked for, but `nvidia-smi -L` and CUDA_VISIBLE_DEVICES give none on this "
                 "machine; run where there is one, use `--profile slurm`, or set `device: cpu`"
             )
-        if (shortfall := self.shortfall(cell)) and not oversubscribe:
+        shortfall = self.shortfall(cell)
+        if shortfall and not oversubscribe:
             raise StudyError(
                 f"{key}: {shortfall}; ask for fewer, use `--profile slurm`, or set `hardware.oversubscribe: true` to "
                 "run anyway with timings marked unreliable"
@@ -56,16 +56,18 @@ class Machine:
 
 def usable_cores(allowed: set[int], sysfs: Path = Path("/sys")) -> tuple[int, ...]:
     """One thread of every physical core comes before any second thread, which would share that core."""
-    seen: Counter[str] = Counter()
-    turn = {}
+    threads_seen: Counter[str] = Counter()
+    place_in_core = {}
     for core in sorted(allowed):
         siblings = _text(sysfs / f"devices/system/cpu/cpu{core}/topology/thread_siblings_list") or str(core)
-        turn[core] = seen[siblings]
-        seen[siblings] += 1
-    cores = sorted(turn, key=turn.__getitem__)
+        place_in_core[core] = threads_seen[siblings]
+        threads_seen[siblings] += 1
+    cores = sorted(place_in_core, key=lambda core: place_in_core[core])
     # A container limited to two cores' worth of time still sees every core of its host.
     quota, _, period = _text(sysfs / "fs/cgroup/cpu.max").partition(" ")
-    return tuple(cores[: max(1, math.floor(int(quota) / int(period)))] if quota.isdecimal() else cores)
+    if quota.isdecimal():
+        cores = cores[: max(1, int(quota) // int(period))]
+    return tuple(cores)
 
 
 def _text(path: Path) -> str:
@@ -77,8 +79,8 @@ def _count_gpus() -> int:
         listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=True, timeout=60).stdout
     except (OSError, subprocess.SubprocessError):
         return 0
-    present = sum(line.startswith("GPU ") for line in listing.splitlines())
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return present
-    return min(present, sum(bool(name) and not name.startswith("-") for name in visible.split(",")))
+    present = [line for line in listing.splitlines() if line.startswith("GPU ")]
+    if "CUDA_VISIBLE_DEVICES" not in os.environ:
+        return len(present)
+    visible = [name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name and not name.startswith("-")]
+    return min(len(present), len(visible))
