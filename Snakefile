@@ -16,6 +16,7 @@ min_version("9.27")
 
 # It also checks and freezes the cells before the first job, and writes the report after a failure.
 driver = Driver.of(workflow, config)
+cells_behind_report = driver.cells if driver.has_report else []
 
 
 wildcard_constraints:
@@ -25,9 +26,13 @@ wildcard_constraints:
 
 
 rule all:
+    """Snakemake does not look behind a report that is there, so the cells are then asked for too."""
     default_target: True
     input:
-        driver.targets,
+        report=expand("results/{study}/{file}", study=driver.study_name, file=driver.report_files),
+        trained=expand("results/cells/{cell}/done", cell=cells_behind_report),
+        scored=expand("results/cells/{cell}/evaluated", cell=driver.scored(cells_behind_report)),
+        tuned=expand("results/.tuning/{choice}.repeated", choice=driver.open_choices),
 
 
 include: "rules/data.smk"

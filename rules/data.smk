@@ -15,7 +15,7 @@ rule fetch:
 rule pack:
     """Split a dataset, and write RecordIO. The output is written last, and vouches for the files beside it."""
     input:
-        driver.inputs("pack"),
+        fetched=ancient("results/.datasets/{dataset}.fetched"),
     output:
         "results/data/{dataset}/dataset.json",
     log:

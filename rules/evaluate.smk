@@ -4,8 +4,9 @@ ruleorder: adopt > train > evaluate
 rule evaluate:
     """Load a convergence cell's saved weights, and score each test image once."""
     input:
-        "results/cells/{cell}/done",
-        driver.inputs("evaluate"),
+        trained="results/cells/{cell}/done",
+        data=driver.dataset_for("evaluate", "results/data/{dataset}/dataset.json"),
+        environment=driver.environment_for("evaluate", "results/.environments/{environment}"),
     output:
         "results/cells/{cell}/evaluated",
     log:

@@ -13,9 +13,13 @@ rule environment:
 
 
 rule train:
-    """Add an attempt to one cell. On one machine a timed cell claims every core, so that nothing runs beside it."""
+    """Add an attempt to one cell. On one machine a timed cell claims every core, so that nothing runs beside it.
+
+    Only a cell that is still to be trained has these inputs, and their time stamps never count.
+    """
     input:
-        driver.inputs("train"),
+        data=driver.dataset_for("train", "results/data/{dataset}/dataset.json"),
+        environment=driver.environment_for("train", "results/.environments/{environment}"),
     output:
         "results/cells/{cell}/done",
     log:

@@ -62,7 +62,7 @@ def test_a_study_overrides_the_site_key_by_key(here):
         ("just words", "key: value"),
     ],
 )
-def test_a_mistake_in_the_site_s_file_names_the_file_and_the_mend(here, text, message):
+def test_a_mistake_in_the_site_s_file_names_the_file_and_the_fix(here, text, message):
     (here(study_of(SPEED)).path / "slurm/site.yaml").write_text(text)
     with pytest.raises(StudyError, match=f"^slurm/site.yaml: .*{message}"):
         load_study()

@@ -1,4 +1,5 @@
 import pytest
+from stand_ins import StandInSlurm
 from support import SMALL_STUDY, StudyFolder, succeeded
 
 
@@ -13,3 +14,8 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def folder(finished, tmp_path):
     return finished.copy(tmp_path / "a copy")
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    return StandInSlurm(tmp_path / "bin", monkeypatch)

@@ -30,7 +30,15 @@ def _between(low: float, high: float) -> Callable[[str], float]:
 
 
 def _several(parse: Callable[[str], object]) -> Callable[[str], list[object]]:
-    return lambda text: list(dict.fromkeys(parse(part.strip()) for part in text.split(",")))
+    def parse_list(text: str) -> list[object]:
+        values = [parse(part.strip()) for part in text.split(",")]
+        return list(dict.fromkeys(values))
+
+    return parse_list
+
+
+def _count_or_fewest(text: str) -> int | None:
+    return None if text == "fewest" else _up_to(10**5)(text)
 
 
 def _add_what_if(command: argparse.ArgumentParser) -> None:
@@ -52,7 +60,7 @@ def _add_what_if(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--baseline-devices",
         metavar="N",
-        type=lambda text: None if text == "fewest" else _up_to(10**5)(text),
+        type=_count_or_fewest,
         default=1,
         help="the count that a table's speedups are over: 1, another, or `fewest` for each series' own",
     )
@@ -103,22 +111,33 @@ def parser_for_all() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"scalestudy {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("init", help="make a study folder").add_argument("folder", metavar="DIR", type=Path)
-    _add_pack(commands.add_parser("pack", help="write any dataset as RecordIO: OUT/<split>.rec, .idx and classes.txt"))
 
-    def study_command(name: str, text: str) -> argparse.ArgumentParser:
+    def add_command(name: str, handler: str, text: str, reads_study: bool = False) -> argparse.ArgumentParser:
+        """`handler` is MODULE:FUNCTION in this package. It is imported only when its command is run."""
         command = commands.add_parser(name, help=text, description=text)
-        command.add_argument(
-            "--configfile", type=Path, action="append", default=[], help="the study, if not config/config.yaml"
-        )
+        command.set_defaults(handler=handler)
+        if reads_study:
+            command.add_argument(
+                "--configfile", type=Path, action="append", default=[], help="the study, if not config/config.yaml"
+            )
         return command
 
-    study_command("plan", "check the config, and list the cells that would run and what they can cost").add_argument(
+    init = add_command("init", "init:run", "make a study folder")
+    init.add_argument("folder", metavar="DIR", type=Path)
+
+    pack = add_command("pack", "pack:pack", "write any dataset as RecordIO: OUT/<split>.rec, .idx and classes.txt")
+    _add_pack(pack)
+
+    text = "check the config, and list the cells that would run and what they can cost"
+    plan = add_command("plan", "commands:show_plan", text, reads_study=True)
+    plan.add_argument(
         "--profile", choices=["local", "slurm"], help="what to check them against; by default SLURM, if it answers"
     )
-    status = study_command("status", "list every cell and how it stands")
+
+    status = add_command("status", "commands:status", "list every cell and how it stands", reads_study=True)
     status.add_argument("--summary", action="store_true", help="only the counts and the report's path")
-    rerun = study_command("rerun", "mark cells to be run again by the next snakemake")
+
+    rerun = add_command("rerun", "commands:rerun", "mark cells to be run again by the next snakemake", reads_study=True)
     rerun.add_argument(
         "cells",
         metavar="CELL",
@@ -126,16 +145,21 @@ def parser_for_all() -> argparse.ArgumentParser:
         help="a name, the start of one, or axis=value; values for different axes must all match",
     )
     rerun.add_argument("--cancel", action="store_true", help="take the marks back")
-    study_command("report", "write the tables and the report from the cells that have finished")
-    predict = study_command(
-        "predict", "print as CSV what more or faster devices, or another network or batch, would do"
-    )
+
+    text = "write the tables and the report from the cells that have finished"
+    add_command("report", "commands:report", text, reads_study=True)
+
+    text = "print as CSV what more or faster devices, or another network or batch, would do"
+    predict = add_command("predict", "published:predict", text, reads_study=True)
     predict.add_argument(
         "tables", metavar="TABLE", nargs="*", type=Path, help="CSV of speeds; by default the study here"
     )
     _add_what_if(predict)
-    _add_audit(commands.add_parser("audit", help="analyse someone else's table, and say what its claim leaves out"))
-    _add_compare(
-        study_command("compare", "set two studies side by side; the exit status is 3 if B is slower beyond the noise")
-    )
+
+    audit = add_command("audit", "published:audit", "analyse someone else's table, and say what its claim leaves out")
+    _add_audit(audit)
+
+    text = "set two studies side by side; the exit status is 3 if B is slower beyond the noise"
+    compare = add_command("compare", "compare:compare", text, reads_study=True)
+    _add_compare(compare)
     return parser

@@ -1,5 +1,6 @@
 """The commands that read a study: plan, status, rerun and report."""
 
+import argparse
 import sys
 from collections import Counter
 
@@ -7,92 +8,111 @@ from scalestudy.cli.terminal import print_table
 from scalestudy.core.errors import StudyError
 from scalestudy.core.keys import Role
 from scalestudy.core.words import counted
-from scalestudy.plan import preflight as checks
+from scalestudy.plan import preflight
+from scalestudy.plan.config_files import load_plan, name_clash
 from scalestudy.plan.selection import select
 from scalestudy.plan.state import Plan
 from scalestudy.results import outputs
-from scalestudy.schedulers.slurm import client as slurm
+from scalestudy.schedulers.choice import scheduler_to_check_against
+
+_PLAN_COLUMNS = ["cell", "experiment", "devices", "nodes", "global_batch", "lr", "minutes", "device_hours", "why"]
 
 
-def plan(study: Plan, profile: str | None) -> None:
-    rows: list[list[object]] = []
-    for name in study.to_train:
-        entry, request = study.cells[name], study.request("train", name)
-        cell, limit = entry.cell, f"{request.turns} x " * (request.turns > 1) + str(request.minutes)
-        sizes = [
-            cell.devices,
-            request.nodes,
-            cell.global_batch,
-            f"{cell.lr:g}" * bool(cell.lr),
-            limit,
-            f"{request.device_hours:,.2f}",
-        ]
-        rows.append([name, entry.axes["experiment"], *sizes, _why(study, name)])
-    if rows:
-        columns = ["cell", "experiment", "devices", "nodes", "global_batch", "lr", "minutes", "device_hours", "why"]
-        print_table(columns, rows)
+def show_plan(arguments: argparse.Namespace) -> None:
+    plan = load_plan(arguments.configfile)
+    if plan.to_train:
+        print_table(_PLAN_COLUMNS, [_plan_row(plan, name) for name in plan.to_train])
     print(
-        f"{study.study.name}: {counted(len(study.cells), 'cell')}, {len(study.cells) - len(rows):,} finished, "
-        f"{len(rows):,} to train, {len(study.to_evaluate):,} to evaluate"
+        f"{plan.study.name}: {counted(len(plan.cells), 'cell')}, {len(plan.cells) - len(plan.to_train):,} finished, "
+        f"{len(plan.to_train):,} to train, {len(plan.to_evaluate):,} to evaluate"
     )
-    _print_waiting(study)
-    if not (jobs := study.jobs_left):
+    _print_waiting(plan)
+    if warning := name_clash(plan):
+        print(warning)
+    if not plan.jobs_left:
         return
-    nodes = max(study.request(*job).nodes for job in jobs)
+    jobs = preflight.planned_jobs(plan, plan.jobs_left)
+    nodes = max(job.request.nodes for job in jobs)
+    device_hours = sum(job.request.device_hours for job in jobs)
     print(
-        f"On SLURM: {counted(len(jobs) + len(study.later_requests), 'job')} of up to {counted(nodes, 'node')}, "
-        f"at most {checks.device_hours(study, jobs):,.1f} device-hours",
+        f"On SLURM: {counted(len(jobs), 'job')} of up to {counted(nodes, 'node')}, "
+        f"at most {device_hours:,.1f} device-hours",
         flush=True,
     )
-    checks.check_budget(study, jobs)
-    if profile != "local" and slurm.is_reachable():
-        checks.check_cluster(study, jobs)
-        print("SLURM accepts every job.")
-    elif profile == "slurm":
+    preflight.check_budget(plan, plan.jobs_left)
+    scheduler = scheduler_to_check_against(arguments.profile)
+    if scheduler is None:
         print("No SLURM answers here, so the jobs were not checked against a cluster.")
-    else:
-        checks.check_machine(study, jobs)
+    elif verdict := scheduler.check(plan.study, jobs):
+        print(verdict)
 
 
-def _print_waiting(study: Plan) -> None:
-    if study.waiting:
-        print(f"Up to {counted(len(study.waiting), 'more cell')} will repeat the winners of the tuning trials.")
+def _plan_row(plan: Plan, name: str) -> list[object]:
+    entry, request = plan.cells[name], plan.request("train", name)
+    cell = entry.cell
+    learning_rate = f"{cell.lr:g}" if cell.lr else ""
+    minutes = f"{1 + request.requeues} x {request.minutes}" if request.requeues else request.minutes
+    sizes = [cell.devices, request.nodes, cell.global_batch, learning_rate, minutes, f"{request.device_hours:,.2f}"]
+    return [name, entry.axes["experiment"], *sizes, _why_it_trains(plan, name)]
 
 
-def _why(study: Plan, name: str) -> str:
-    stored = study.stored[name]
-    reasons = {
-        str(study.queue.get(name)): name in study.queue,
-        "running": stored.running,
-        "rerun": stored.rerun_requested,
-        "resume": bool(stored.attempts) and stored.attempts[-1].checkpoint.exists(),
-        "failed": stored.failure,
-        "trial": study.cells[name].role == Role.TRIAL,
-    }
-    return next((reason for reason, holds in reasons.items() if holds), "new")
+def _why_it_trains(plan: Plan, name: str) -> str:
+    stored = plan.stored[name]
+    if name in plan.queue:
+        return str(plan.queue[name])
+    if stored.running:
+        return "running"
+    if stored.rerun_requested:
+        return "rerun"
+    if stored.attempts and stored.attempts[-1].checkpoint.exists():
+        return "resume"
+    if stored.failure:
+        return "failed"
+    return "trial" if plan.cells[name].role == Role.TRIAL else "new"
 
 
-def status(study: Plan, summary: bool) -> None:
-    statuses = study.statuses()
-    if not summary:
-        rows: list[list[object]] = []
-        for name, stored in study.stored.items():
-            speed = stored.result and stored.result.outcome.get("samples_per_second")
-            marked = "marked to run again" * stored.rerun_requested
-            notes = [str(study.queue.get(name, "")), marked, stored.progress, stored.note(study.failure(name))]
-            rows.append([name, statuses[name], f"{speed:,.1f}" if speed else "", "; ".join(n for n in notes if n)])
+def _print_waiting(plan: Plan) -> None:
+    if plan.waiting:
+        print(f"Up to {counted(len(plan.waiting), 'more cell')} will repeat the winners of the tuning trials.")
+
+
+def status(arguments: argparse.Namespace) -> None:
+    plan = load_plan(arguments.configfile)
+    statuses = plan.statuses()
+    if not arguments.summary:
+        rows = [_status_row(plan, name, statuses[name]) for name in plan.cells]
         print_table(["cell", "status", "samples/s", "note"], rows)
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(statuses.values()).most_common())
-    print(f"{study.study.name}: {counted(len(statuses), 'cell')}, {counts}")
-    _print_waiting(study)
-    if (page := study.folder / "report.html").exists():
-        current = outputs.stamp_of(study.folder) == study.fingerprint
-        print(f"Report{'' if current else ' (out of date; `scalestudy report` renews it)'}: {page.absolute()}")
+    print(f"{plan.study.name}: {counted(len(statuses), 'cell')}, {counts}")
+    _print_waiting(plan)
+    page = plan.folder / "report.html"
+    if not page.exists():
+        return
+    if warning := name_clash(plan):
+        print(warning)
+        print(f"Report (of the other config, until a run or `scalestudy report` replaces it): {page.absolute()}")
+    elif outputs.stamp_of(plan.folder) != plan.fingerprint:
+        print(f"Report (out of date; `scalestudy report` renews it): {page.absolute()}")
+    else:
+        print(f"Report: {page.absolute()}")
 
 
-def rerun(study: Plan, selectors: list[str], cancel: bool) -> None:
-    chosen = [study.stored[name] for name in select(study, selectors)]
-    if cancel:
+def _status_row(plan: Plan, name: str, status: str) -> list[object]:
+    stored = plan.stored[name]
+    speed = stored.result.outcome.get("samples_per_second") if stored.result else None
+    notes = []
+    if name in plan.queue:
+        notes.append(str(plan.queue[name]))
+    if stored.rerun_requested:
+        notes.append("marked to run again")
+    notes += [stored.progress, stored.note(plan.failure(name))]
+    return [name, status, f"{speed:,.1f}" if speed else "", "; ".join(note for note in notes if note)]
+
+
+def rerun(arguments: argparse.Namespace) -> None:
+    plan = load_plan(arguments.configfile)
+    chosen = [plan.stored[name] for name in select(plan, arguments.cells)]
+    if arguments.cancel:
         marked = [stored for stored in chosen if stored.rerun_requested]
         if not marked:
             raise StudyError("none of those cells is marked to run again")
@@ -103,11 +123,13 @@ def rerun(study: Plan, selectors: list[str], cancel: bool) -> None:
     for stored in chosen:
         if stored.result:
             stored.request_rerun()
-        print(f"marked {stored.name}" if stored.result else f"{stored.name} has no result yet, and will run anyway")
+            print(f"marked {stored.name}")
+        else:
+            print(f"{stored.name} has no result yet, and will run anyway")
     print("Run snakemake next. Each old result stays in use until a new attempt has finished.", file=sys.stderr)
 
 
-def report(study: Plan) -> None:
+def report(arguments: argparse.Namespace) -> None:
     from scalestudy.report.publish import publish
 
-    print(publish(study))
+    print(publish(load_plan(arguments.configfile)))

@@ -1,5 +1,6 @@
 """`scalestudy init`: makes a study folder."""
 
+import argparse
 import shlex
 import shutil
 import sys
@@ -42,6 +43,10 @@ _COPIED = (
 )
 
 
+def run(arguments: argparse.Namespace) -> None:
+    init(arguments.folder)
+
+
 def init(folder: Path) -> None:
     """Write the files that the folder lacks. None that it has is changed."""
     files = {"Snakefile": _SNAKEFILE, ".gitignore": "results/\n.snakemake/\nscalestudy-driver-*.log\n"}
@@ -55,7 +60,9 @@ def init(folder: Path) -> None:
     for name, text in files.items():
         if name in missing:
             write_text(folder / name, text)
-        print(f"{'wrote' if name in missing else 'kept '} {folder / name}")
-    ours = str(Path(sys.executable).with_name("snakemake"))
-    snakemake = "snakemake" if shutil.which("snakemake") == ours else shlex.quote(ours)
+            print(f"wrote {folder / name}")
+        else:
+            print(f"kept  {folder / name}")
+    our_snakemake = str(Path(sys.executable).with_name("snakemake"))
+    snakemake = "snakemake" if shutil.which("snakemake") == our_snakemake else shlex.quote(our_snakemake)
     print(f"Edit config/config.yaml, then: cd {shlex.quote(str(folder))} && {snakemake} --cores all")

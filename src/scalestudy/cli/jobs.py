@@ -1,7 +1,6 @@
 """The commands that the Snakemake rules run. Each imports only what it needs, as there may be thousands."""
 
 import argparse
-import json
 import logging
 import os
 import signal
@@ -44,7 +43,8 @@ def pack(name: str) -> None:
 def adopt(target: str) -> None:
     from scalestudy.schedulers.slurm import queue
 
-    queue.adopt(STORE_HERE, *target.split("/"))
+    cell, marker = target.split("/")
+    queue.adopt(STORE_HERE, cell, marker)
 
 
 def train(cell: str) -> None:
@@ -61,12 +61,14 @@ def evaluate(cell: str) -> None:
     run.evaluate(STORE_HERE, cell, launcher_for)
 
 
-def report(study_json: str) -> None:
-    from scalestudy.config.load import validate
-    from scalestudy.plan.state import Plan
+def report(study_name: str) -> None:
+    from scalestudy.plan.config_files import frozen_plan
     from scalestudy.report.publish import publish
 
-    log.info("%s", publish(Plan(validate(json.loads(study_json))), driver_running=False))
+    plan = frozen_plan(STORE_HERE)
+    if plan.study.name != study_name:
+        raise StudyError(f'the last run here was not of the study "{study_name}"; use `scalestudy report`')
+    log.info("%s", publish(plan, driver_running=False))
 
 
 JOBS = {job.__name__: job for job in (environment, fetch, pack, adopt, train, evaluate, report)}

@@ -13,6 +13,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from scalestudy.core.cell import Cell
+from scalestudy.core.engines import BUILT_IN_ENGINES
 from scalestudy.core.errors import StudyError
 from scalestudy.core.locks import lock
 from scalestudy.installation import PACKAGE, WORKFLOW, cache_folder
@@ -35,7 +36,7 @@ def system_has(library: str) -> bool:
 @dataclass(frozen=True)
 class Interpreter:
     python: Path
-    managed: bool
+    managed: bool  # Whether it is that of a locked environment, and not a site's own.
     prefix: tuple[str, ...] = ()  # A site's set-up lines and container.
 
     @classmethod
@@ -43,11 +44,14 @@ class Interpreter:
         return cls(Path(python).expanduser(), managed=False, prefix=tuple(prefix))
 
     def command(self, module: str, *arguments: str) -> list[str]:
-        # -I keeps the user's PYTHONPATH out of a locked environment. A site's own Python may depend on it.
-        libraries = self.variables().get("LD_LIBRARY_PATH") if self.prefix else None  # Apptainer drops the variable.
-        again = ["sh", "-c", 'LD_LIBRARY_PATH="$0:$LD_LIBRARY_PATH" exec "$@"', libraries] if libraries else []
-        python = [*self.prefix, *again, str(self.python), *["-I"] * self.managed, "-u"]
-        return [*python, str(PACKAGE / "boot.py"), module, *arguments]
+        command = list(self.prefix)
+        libraries = self.variables().get("LD_LIBRARY_PATH") if self.prefix else None
+        if libraries:  # Apptainer drops the variable, so it is set again inside the container.
+            command += ["sh", "-c", 'LD_LIBRARY_PATH="$0:$LD_LIBRARY_PATH" exec "$@"', libraries]
+        command.append(str(self.python))
+        if self.managed:  # Keeps the user's PYTHONPATH out. A site's own Python may depend on it.
+            command.append("-I")
+        return [*command, "-u", str(PACKAGE / "boot.py"), module, *arguments]
 
     def variables(self) -> dict[str, str]:
         """Libraries that MXNet's wheel needs and does not find: NVIDIA's, and any that the system lacks."""
@@ -63,19 +67,21 @@ class Interpreter:
         """The first of these that is installed with this Python, or else on the PATH."""
         for place in (str(self.python.parent), None):
             for name in names:
-                if found := shutil.which(name, path=place):
-                    return found
+                if program := shutil.which(name, path=place):
+                    return program
         raise StudyError(f"{names[-1]} is neither beside {self.python} nor on the PATH; install MPI for that Python")
 
 
 @dataclass(frozen=True)
 class Environment:
-    name: str  # That of its lock file, such as mxnet-cpu.
+    name: str  # The name of its lock file, such as mxnet-cpu.
 
     @classmethod
     def of(cls, cell: Cell) -> "Environment | None":
-        """None for a command that brings its own. PyTorch has one wheel for CPUs and GPUs."""
-        return {"mxnet": cls(f"mxnet-{cell.device}"), "torch": cls("torch")}.get(cell.framework)
+        """The environment that the cell runs in, or None for a command that brings its own."""
+        if not cell.framework:
+            return None
+        return cls(BUILT_IN_ENGINES[cell.framework].lock_file.format(device=cell.device))
 
     @property
     def _lock_file(self) -> Path:
@@ -103,25 +109,40 @@ class Environment:
         self._uv("venv", "--no-project", "--python", PYTHON_VERSION, str(folder))
         self._uv("pip", "sync", "--python", str(folder / "bin/python"), "-", given=self._lock_file.read_text())
         for name, pattern in _SPARE_LIBRARIES.items():
-            for copy in sorted(folder.glob(f"lib/python*/site-packages/{pattern}"))[:1]:
+            if copies := sorted(folder.glob(f"lib/python*/site-packages/{pattern}")):
                 (folder / "spare" / name).mkdir(parents=True)
-                (folder / "spare" / name / name).symlink_to(copy)
+                (folder / "spare" / name / name).symlink_to(copies[0])
         (folder / "ready").touch()
 
     def _uv(self, *arguments: str, given: str = "") -> None:
         done = subprocess.run([find_uv_bin(), *arguments], input=given, capture_output=True, text=True, check=False)
         if done.returncode:
             raise StudyError(
-                f"the {self.name} environment could not be built; mend the cause below, or point `engines.<engine>."
+                f"the {self.name} environment could not be built; fix the cause below, or point `engines.<engine>."
                 f"python` at a Python that has the engine\n{done.stderr.strip()}"
             )
 
 
 def site_interpreter(engine: str, python: str) -> Interpreter:
-    found = shutil.which(Path(python).expanduser())
-    if found is None:
+    program = shutil.which(Path(python).expanduser())
+    if program is None:
         raise StudyError(f"engines.{engine}.python: {python} is not a program; give the path of a Python with {engine}")
-    return Interpreter(Path(found).absolute(), managed=False)  # Not resolved: a venv's python is a link out of it.
+    return Interpreter(Path(program).absolute(), managed=False)  # Not resolved: a venv's python is a link out of it.
+
+
+def check_programs(cell: Cell, python: str | None, experiment: str) -> None:
+    """Raise if this machine lacks the site's own Python that the cell asks for, or the program of its command."""
+    if python:
+        site_interpreter(cell.framework, python)
+    if cell.framework:  # A command that borrows an engine's environment may find its program there.
+        return
+    program = cell.command[0]
+    has_placeholder = "{" in program
+    if not has_placeholder and not shutil.which(program):
+        raise StudyError(
+            f"experiments.{experiment}.command: {program} is not on the PATH, or cannot be run; "
+            "activate its environment first, or give its path"
+        )
 
 
 def interpreter_for(cell: Cell, python: str | None) -> Interpreter:

@@ -24,8 +24,7 @@ from scalestudy.store import live
 from scalestudy.store.attempts import Attempt, StoredCell
 
 LOOPBACK = "127.0.0.1"
-SCHEDULER = "scheduler"
-SERVER_MODULE = "scalestudy.engines.mxnet.server"
+PS_SCHEDULER = "scheduler"  # The process through which parameter servers and their workers find each other.
 Children = list[subprocess.Popen[bytes]]
 
 
@@ -41,16 +40,17 @@ class Process:
 
 
 class Launcher(Protocol):
-    """Where a cell runs: on this machine, or in a SLURM job."""
+    """Starts a cell's processes where its job runs: on this machine, or on SLURM's nodes."""
 
     is_remote: bool  # Whether the cell runs in a job of a cluster, and not on the driver's machine.
     poll_seconds: float
     wind_down_seconds: float  # How long processes that have done their work may take to end by themselves.
 
     def describe(self) -> dict[str, Any]:
-        """For the attempt's provenance."""
+        """What the attempt's provenance is to say of the place where it runs."""
 
-    def interpreter(self) -> Interpreter: ...
+    def interpreter(self) -> Interpreter:
+        """The Python that the workers run in."""
 
     def claim(self, stored: StoredCell) -> AbstractContextManager[bool]:
         """Keeps other jobs off the cell. Yields whether it is still to be trained."""
@@ -58,15 +58,17 @@ class Launcher(Protocol):
     def turn(self, timed: bool) -> AbstractContextManager[object]:
         """Waits until the hardware is free, and keeps it so."""
 
-    def plan(self, worker: list[str], interpreter: Interpreter, port: int) -> dict[str, Process]: ...
+    def plan(self, worker: list[str], interpreter: Interpreter, port: int) -> dict[str, Process]:
+        """Each process of the cell, by its name."""
 
     def commands(self, names: list[str], through_shim: list[str], interpreter: Interpreter) -> list[list[str]]:
-        """What starts the shims. The workers' command comes last."""
+        """The commands that start the shims. The workers' command comes last."""
 
     def check(self, attempt: Attempt) -> None:
         """Called while the cell runs. Raises if it must end at once."""
 
-    def ask_for_stacks(self, attempt: Attempt, ranks: list[str], children: Children) -> None: ...
+    def ask_for_stacks(self, attempt: Attempt, ranks: list[str], children: Children) -> None:
+        """Has each worker print its stack into its log."""
 
     def go_on_later(self, attempt: Attempt) -> None:
         """Called after an attempt without a result. Returns only if the cell is not to go on by itself."""
@@ -83,24 +85,24 @@ def inherited_variables() -> dict[str, str]:
 
 def one_node_variables(cell: Cell) -> dict[str, str]:
     """Left to themselves, these libraries listen on other interfaces. One machine needs only shared memory."""
-    if cell.engine != "mxnet":
+    if not cell.engine_spec.uses_mpi:
         return {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     return {"UCX_TLS": "sm,self,cuda" if cell.device == "gpu" else "sm,self"}
 
 
 def node_of(cell: Cell, rank: int) -> tuple[int, int]:
     """The worker's node, and the number of that node's first device."""
-    firsts = list(accumulate(cell.layout, initial=0))
-    node = bisect_right(firsts, cell.worker_devices[rank].start) - 1
-    return node, firsts[node]
+    first_devices = list(accumulate(cell.layout, initial=0))
+    node = bisect_right(first_devices, cell.worker_devices[rank].start) - 1
+    return node, first_devices[node]
 
 
 def rank_variables(cell: Cell, rank: int, address: str, port: int) -> dict[str, str]:
-    """Those that torchrun sets. MXNet's workers learn their places from MPI."""
-    if cell.engine == "mxnet":
+    """The variables that torchrun would set. The workers of an engine with MPI learn their places from that."""
+    if cell.engine_spec.uses_mpi:
         return {}
-    node, first = node_of(cell, rank)
-    local_rank, local_size = (0, 1) if cell.worker_per_node else (rank - first, cell.layout[node])
+    node, first_device = node_of(cell, rank)
+    local_rank, local_size = (0, 1) if cell.worker_per_node else (rank - first_device, cell.layout[node])
     places = {"RANK": rank, "LOCAL_RANK": local_rank, "NODE_RANK": node, "GROUP_RANK": node, "MASTER_PORT": port}
     sizes = {"WORLD_SIZE": len(cell.worker_devices), "LOCAL_WORLD_SIZE": local_size}
     return {"MASTER_ADDR": address} | {key: str(number) for key, number in (places | sizes).items()}
@@ -174,14 +176,18 @@ def _end(children: Children) -> None:
     _wait(children, 5)
     sessions = {child.pid for child in children}  # A session also finds a process whose parent has died.
     deadline = time.monotonic() + 30
-    alive = True
-    while alive and time.monotonic() < deadline:
-        alive = False
-        for pid in psutil.pids():
-            with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
-                if os.getsid(pid) in sessions and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                    os.kill(pid, signal.SIGKILL)
-                    alive = True
-        time.sleep(0.01 * alive)
+    while _kill_members(sessions) and time.monotonic() < deadline:
+        time.sleep(0.01)
     for child in children:
         child.wait()
+
+
+def _kill_members(sessions: set[int]) -> bool:
+    """Kill every process of these sessions, and return whether any was alive."""
+    any_alive = False
+    for pid in psutil.pids():
+        with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
+            if os.getsid(pid) in sessions and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                os.kill(pid, signal.SIGKILL)
+                any_alive = True
+    return any_alive

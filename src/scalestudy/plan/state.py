@@ -3,154 +3,176 @@
 import hashlib
 import json
 import sys
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 
 from scalestudy import __version__
 from scalestudy.config.devices import load_devices
-from scalestudy.config.schema import Experiment, Study
+from scalestudy.config.schema import Study
 from scalestudy.core.cell import Cell
 from scalestudy.core.errors import StudyError
 from scalestudy.core.files import write_json
 from scalestudy.core.keys import Role
 from scalestudy.core.locks import is_held
-from scalestudy.launch.job import Job, Site
+from scalestudy.launch.job import Job
 from scalestudy.plan.datasets import resolve
+from scalestudy.plan.job_settings import job_for
 from scalestudy.plan.tuning import Searches
-from scalestudy.schedulers.slurm.client import QueuedJob
-from scalestudy.schedulers.slurm.queue import active_jobs
-from scalestudy.schedulers.slurm.requests import BY_RULE, Request
+from scalestudy.schedulers.requests import Request, request_for
+from scalestudy.schedulers.slurm.queue import QueuedJob, active_jobs
 from scalestudy.store.attempts import StoredCell
 from scalestudy.store.root import STORE_HERE, Store
 from scalestudy.study.entry import Entry
 from scalestudy.study.matrix import expand
-from scalestudy.study.resolve import code_files
 from scalestudy.tasks.images.dataset import Dataset
 from scalestudy.tasks.images.packed import is_packed
 
-DRIVER_LOCK = Path(".snakemake/scalestudy.lock")
-# By whether the job may be long silent: a command that prints once an epoch, or a model that is being compiled.
-STALL_SECONDS = {False: 60, True: 3600}
-STARTUP_SECONDS = {False: 600, True: 3600}
+
+def unstarted_status(driver_running: bool | None, store: Store = STORE_HERE) -> str:
+    """The status of a cell without an attempt. With None, the driver's lock tells whether one is running."""
+    if driver_running is None:
+        driver_running = is_held(store.driver_lock)
+    return "pending" if driver_running else "missing"
 
 
-def unstarted_status(driver_running: bool | None) -> str:
-    return "pending" if (is_held(DRIVER_LOCK) if driver_running is None else driver_running) else "missing"
-
-
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Plan:
-    def __init__(self, study: Study, sources: dict[str, Dataset] | None = None, store: Store = STORE_HERE) -> None:
-        """With the `sources` of an earlier plan, none is looked at again."""
-        self.study = study
-        self.store = store
-        self.sources = resolve(study, store) if sources is None else sources
-        self.matrix = expand(study, self.sources)
-        self.tuning = Searches(study, self.matrix, store)
-        self.entries = self.tuning.settle(self.matrix)
-        # Each cell once, in running order. All first repeats come before any second one, so that a machine that
-        # drifts slows every point alike.
-        self.cells: dict[str, Entry] = {}
-        for entry in sorted(self.entries, key=lambda entry: entry.repeat):
-            if entry.role != Role.WAITING:
-                self.cells.setdefault(entry.cell.name, entry)
-        self.stored = {name: store.cell(name) for name in self.cells}
-        # Trials never see the test split, and a command scores itself.
-        self.scored = {one.cell.name for one in self.entries if one.role == Role.REPEAT and one.cell.keeps_weights}
+    """One look at a study's store. It reads each stored fact once and never changes; `refreshed` takes a new look."""
 
-    def extend(self, later: "Plan", names: Iterable[str]) -> None:
-        """Take in repeats that a later plan of the same study has."""
-        for name in names:
-            self.cells.setdefault(name, later.cells[name])
-            self.stored.setdefault(name, later.stored[name])
-            self.scored |= later.scored & {name}
+    study: Study
+    store: Store
+    config_files: tuple[Path, ...]  # The files that the study was read from, where those are known.
+    sources: Mapping[str, Dataset]
+    matrix: Sequence[Entry]  # As the config gives them: a repeat that depends on tuning is only a stand-in.
+    tuning: Searches
+    entries: Sequence[Entry]  # With the winner's repeats in place of each stand-in whose trials have all run.
+    cells: Mapping[str, Entry]  # Each cell once, in running order, with the first of its entries.
+    stored: Mapping[str, StoredCell]
+    _given_queue: Mapping[str, QueuedJob] | None
+
+    def __init__(
+        self,
+        study: Study,
+        sources: Mapping[str, Dataset] | None = None,
+        store: Store = STORE_HERE,
+        *,
+        queue: Mapping[str, QueuedJob] | None = None,
+        config_files: Sequence[Path] = (),
+    ) -> None:
+        """`sources` and `queue` are looked up unless they are given."""
+        datasets = resolve(study, store) if sources is None else dict(sources)
+        matrix = expand(study, datasets)
+        tuning = Searches(study, matrix, store)
+        entries = tuning.settle(matrix)
+        cells = _in_running_order(entries)
+        vars(self).update(  # A frozen dataclass refuses assignment, here too.
+            study=study,
+            store=store,
+            config_files=tuple(config_files),
+            sources=MappingProxyType(datasets),
+            matrix=tuple(matrix),
+            tuning=tuning,
+            entries=tuple(entries),
+            cells=MappingProxyType(cells),
+            stored=MappingProxyType({name: store.cell(name) for name in cells}),
+            _given_queue=queue,
+        )
+
+    def refreshed(self, queue: Mapping[str, QueuedJob] | None = None) -> "Plan":
+        """A plan of the same study and datasets, with the cells as they are now."""
+        return Plan(self.study, self.sources, self.store, queue=queue, config_files=self.config_files)
 
     @property
     def folder(self) -> Path:
         return self.store.report_folder(self.study.name)
 
     @cached_property
-    def to_train(self) -> list[str]:
-        return [name for name, stored in self.stored.items() if stored.needs_training]
+    def queue(self) -> Mapping[str, QueuedJob]:
+        """The folder's jobs that a cluster has yet to finish, by cell or dataset."""
+        if self._given_queue is not None:
+            return MappingProxyType(dict(self._given_queue))
+        try:
+            return MappingProxyType(active_jobs(self.store))
+        except StudyError as error:  # Only a driver, which asks by itself, must not go on without knowing.
+            print(f"scalestudy: {error}", file=sys.stderr)
+            return MappingProxyType({})
+
+    def is_queued(self, rule: str, name: str) -> bool:
+        return name in self.queue and self.queue[name].rule == rule
 
     @cached_property
-    def to_evaluate(self) -> list[str]:
-        return [
+    def scored(self) -> frozenset[str]:
+        """The cells that are scored on the test split. Trials never see it, and a command scores itself."""
+        repeats = (entry for entry in self.entries if entry.role == Role.REPEAT)
+        return frozenset(entry.cell.name for entry in repeats if entry.cell.keeps_weights)
+
+    @cached_property
+    def to_train(self) -> tuple[str, ...]:
+        return tuple(name for name, stored in self.stored.items() if stored.needs_training)
+
+    @cached_property
+    def to_evaluate(self) -> tuple[str, ...]:
+        return tuple(
             name
             for name, stored in self.stored.items()
             if name in self.scored and (stored.needs_training or stored.needs_evaluation)
-        ]
+        )
 
     @cached_property
-    def waiting(self) -> list[Entry]:
-        """A stand-in for each cell that tuning may yet ask for."""
-        entries = [entry for entry in self.entries if entry.role == Role.WAITING]
-        return list({(self.tuning.choice_of(entry), entry.cell): entry for entry in entries}.values())
+    def waiting(self) -> tuple[tuple[Entry, ...], ...]:
+        """For each cell that tuning may yet ask for, the stand-ins of the series that would share it."""
+        stand_ins: dict[tuple[str, Cell], list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            if entry.role == Role.WAITING:
+                stand_ins[self.tuning.choice_of(entry), entry.cell].append(entry)
+        return tuple(tuple(entries) for entries in stand_ins.values())
 
     @cached_property
-    def later_requests(self) -> list[Request]:
-        return [
-            self.request_of(rule, entry)
-            for entry in self.waiting
-            for rule in ("train", "evaluate")[: 1 + entry.cell.keeps_weights]
-        ]
-
-    @cached_property
-    def datasets(self) -> dict[str, str]:
+    def datasets(self) -> Mapping[str, str]:
         """For each folder of packed data, the first cell that uses it."""
-        firsts = {entry.dataset: name for name, entry in reversed(self.cells.items()) if entry.dataset}
-        return {dataset.name: name for dataset, name in firsts.items()}
+        first_cells: dict[Dataset, str] = {}
+        for name, entry in self.cells.items():
+            if entry.dataset:
+                first_cells.setdefault(entry.dataset, name)
+        return MappingProxyType({dataset.name: name for dataset, name in first_cells.items()})
 
     @cached_property
-    def jobs_left(self) -> list[tuple[str, str]]:
+    def jobs_left(self) -> tuple[tuple[str, str], ...]:
         """The rule and the cell of each job that would be submitted. A dataset goes by its first cell."""
         jobs = [("train", name) for name in self.to_train] + [("evaluate", name) for name in self.to_evaluate]
-        jobs = [(rule, name) for rule, name in jobs if name not in self.queue or self.queue[name].rule != rule]
-        folders = {
-            self.store.packed_folder(dataset.name)
-            for dataset in {self.cells[name].dataset for _, name in jobs}
-            if dataset
-        }
-        return [("pack", self.datasets[folder.name]) for folder in sorted(folders) if not is_packed(folder)] + jobs
+        jobs = [(rule, name) for rule, name in jobs if not self.is_queued(rule, name)]
+        datasets = {self.cells[name].dataset for _, name in jobs}
+        folders = sorted({dataset.name for dataset in datasets if dataset})
+        to_pack = [folder for folder in folders if not is_packed(self.store.packed_folder(folder))]
+        return (*[("pack", self.datasets[folder]) for folder in to_pack], *jobs)
 
     @cached_property
-    def queue(self) -> dict[str, QueuedJob]:
-        try:
-            return active_jobs(self.store)
-        except StudyError as error:  # Only a driver, which sets this itself, must not go on without knowing.
-            print(f"scalestudy: {error}", file=sys.stderr)
-            return {}
-
-    def _experiment(self, name: str) -> Experiment:
-        return self.study.experiments[self.cells[name].axes["experiment"]]
+    def _entries_of_cell(self) -> Mapping[str, list[Entry]]:
+        entries = defaultdict(list)
+        for entry in self.entries:
+            if entry.role != Role.WAITING:
+                entries[entry.cell.name].append(entry)
+        return dict(entries)
 
     def request(self, rule: str, name: str) -> Request:
-        return self.request_of(rule, self.cells[name])
-
-    def request_of(self, rule: str, entry: Entry) -> Request:
-        return BY_RULE[rule](self.study, self.study.experiments[entry.axes["experiment"]], entry)
-
-    def own_python(self, cell: Cell) -> str | None:
-        return next((engine.python for name, engine in self.study.engines.items() if name == cell.framework), None)
+        """What a job of the cell needs, to satisfy every experiment that shares the cell or, to pack, its dataset."""
+        if rule != "pack":
+            return request_for(rule, self.study, self._entries_of_cell[name])
+        dataset = self.cells[name].dataset
+        assert dataset is not None
+        users = {}  # One entry for each experiment, and for each name under which it uses the packed data.
+        for entry in self.entries:
+            if entry.dataset:
+                users[entry.axes["experiment"], entry.axes["dataset"]] = entry
+        sharing = [entry for entry in users.values() if entry.dataset and entry.dataset.name == dataset.name]
+        return request_for(rule, self.study, sharing)
 
     def job(self, name: str) -> Job:
-        entry, experiment, request = self.cells[name], self._experiment(name), self.request("train", name)
-        site = self.study.slurm
-        return Job(
-            dataset=entry.dataset,
-            python=self.own_python(entry.cell),
-            oversubscribe=self.study.hardware.oversubscribe,
-            stall_seconds=experiment.stall_seconds or STALL_SECONDS[experiment.is_command],
-            startup_seconds=experiment.startup_seconds or STARTUP_SECONDS[experiment.is_command or entry.cell.compile],
-            checkpoint_seconds=experiment.checkpoint_seconds,
-            time_limit_minutes=request.minutes,
-            continuations=experiment.continuations,
-            exclusive=request.exclusive,
-            after_attempt=result.number if (result := self.stored[name].result) else 0,
-            site=Site(site.interface, site.mpi, site.setup, site.container),
-            code=code_files(experiment, entry.axes["model"], entry.shown_axes["sync"]),
-        )
+        return job_for(self.study, self._entries_of_cell[name], self.stored[name])
 
     def freeze(self, names: Iterable[str] | None = None) -> None:
         """Write what the jobs read. They never read the config, which may be edited while they wait."""
@@ -162,28 +184,43 @@ class Plan:
             write_json(self.store.dataset_request(folder), asdict(self.job(name))["dataset"])
 
     def failure(self, name: str) -> str:
-        """An attempt that was cut short is no failure while its job waits to go on."""
-        return "" if name in self.queue and self.queue[name].rule == "train" else self.stored[name].failure
+        """Why the cell's latest attempt failed. One that was cut short is no failure while its job waits to go on."""
+        return "" if self.is_queued("train", name) else self.stored[name].failure
 
     def statuses(self, driver_running: bool | None = None) -> dict[str, str]:
-        waiting = unstarted_status(driver_running)
-        queue = self.queue
+        unstarted = unstarted_status(driver_running, self.store)
+        queue = self.queue  # Before the cells: a job that ends between the two looks is then in one of them.
 
         def status(stored: StoredCell) -> str:
             if stored.result:
                 return str(stored.result.outcome["status"])
-            if job := queue.get(stored.name):
-                return "pending" if job.waiting else "running"
-            return "running" if stored.running else "failed" if stored.failure else waiting
+            if stored.name in queue:
+                return "pending" if queue[stored.name].waiting else "running"
+            if stored.running:
+                return "running"
+            return "failed" if stored.failure else unstarted
 
         return {name: status(stored) for name, stored in self.stored.items()}
 
     @property
     def fingerprint(self) -> str:
-        """Changes whenever the report would."""
-        attempts = [
-            (name, [(one.number, one.outcome.get("wall_seconds"), bool(one.evaluation)) for one in stored.attempts])
-            for name, stored in self.stored.items()
-        ]
-        state = [__version__, self.study.model_dump(mode="json"), attempts, self.study.what_if and load_devices()]
+        """A digest that changes whenever the report would."""
+        cells = []
+        for name, stored in self.stored.items():
+            attempts = [
+                (attempt.number, attempt.outcome.get("wall_seconds"), bool(attempt.evaluation))
+                for attempt in stored.attempts
+            ]
+            cells.append((name, attempts))
+        devices = load_devices() if self.study.what_if else None
+        state = [__version__, self.study.model_dump(mode="json"), cells, devices]
         return hashlib.sha256(json.dumps(state).encode()).hexdigest()
+
+
+def _in_running_order(entries: Iterable[Entry]) -> dict[str, Entry]:
+    """All first repeats come before any second one, so that a machine that drifts slows every point alike."""
+    cells: dict[str, Entry] = {}
+    for entry in sorted(entries, key=lambda entry: entry.repeat):
+        if entry.role != Role.WAITING:
+            cells.setdefault(entry.cell.name, entry)
+    return cells

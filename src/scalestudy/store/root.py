@@ -5,12 +5,19 @@ from pathlib import Path
 
 from scalestudy.store.attempts import StoredCell
 
+LATENCY_SECONDS = 60  # For a shared file system to show what another node wrote.
+
 
 @dataclass(frozen=True)
 class Store:
     """Everything that reads or writes a result is given one of these, and knows no other path."""
 
     root: Path
+
+    @property
+    def study_folder(self) -> Path:
+        """The absolute path of the folder in which Snakemake runs."""
+        return self.root.parent.resolve()
 
     def cell(self, name: str) -> StoredCell:
         """A fresh view of the cell's folder."""
@@ -44,6 +51,25 @@ class Store:
     def slurm_marker(self) -> Path:
         """Exists once a job has been submitted. Without it a local study never asks SLURM anything."""
         return self.root / ".uses-slurm"
+
+    def environment_marker(self, environment_name: str) -> Path:
+        """Tells Snakemake that the shared cache has this engine's environment."""
+        return self.root / ".environments" / environment_name
+
+    @property
+    def tuning_markers(self) -> Path:
+        """Holds the markers of the choices that tuning has made in one run."""
+        return self.root / ".tuning"
+
+    @property
+    def driver_lock(self) -> Path:
+        """Held by the folder's one driver. It lies outside the results, since a dry run takes it for a moment too."""
+        return self.root.parent / ".snakemake" / "scalestudy.lock"
+
+    @property
+    def frozen_study(self) -> Path:
+        """The study as the driver read it, for the job that writes the report."""
+        return self.root.parent / ".snakemake" / "scalestudy-study.json"
 
 
 # The store of the study folder in which a command or a job was started.

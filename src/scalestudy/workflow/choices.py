@@ -6,36 +6,40 @@ from collections import defaultdict
 from scalestudy.core.errors import StudyError
 from scalestudy.core.keys import Role
 from scalestudy.plan.state import Plan
-from scalestudy.schedulers.slurm.queue import LATENCY_SECONDS
+from scalestudy.store.root import LATENCY_SECONDS
 from scalestudy.study.entry import Entry
 
 
 class Choices:
+    """A choice is open while one of its trials is still to be trained."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self._stand_ins: dict[str, list[Entry]] = defaultdict(list)
+        self.trials: dict[str, list[str]] = {}  # The cells that each open choice waits for.
         to_train = set(plan.to_train)
-        self._entries: dict[str, list[Entry]] = defaultdict(list)
-        self.trials: dict[str, list[str]] = {}
-        others = []
+        decided = []
         for entry in plan.matrix:
-            if entry.role == Role.WAITING and not to_train.isdisjoint(trials := plan.tuning.trials_for(entry)):
-                choice = plan.tuning.choice_of(entry)
-                self._entries[choice].append(entry)
-                self.trials[choice] = trials
+            trials = plan.tuning.trials_for(entry) if entry.role == Role.WAITING else []
+            if to_train.isdisjoint(trials):
+                decided.append(entry)
             else:
-                others.append(entry)
-        # The repeats of a winner whose trials are to run again. They are not worth running before that.
-        certain = plan.tuning.settle(others) if self.trials else plan.entries
-        self.provisional = set(plan.cells) - {entry.cell.name for entry in certain if entry.role != Role.WAITING}
+                choice = plan.tuning.choice_of(entry)
+                self._stand_ins[choice].append(entry)
+                self.trials[choice] = trials
+        # The repeats of a winner whose trials are to run again are left out. They may not win a second time.
+        entries = plan.tuning.settle(decided) if self.trials else plan.entries
+        certain = {entry.cell.name for entry in entries if entry.role != Role.WAITING}
+        self.certain_cells = [name for name in plan.cells if name in certain]
 
-    def repeats(self, choice: str) -> tuple[Plan, list[str]]:
-        """The plan as it is once the choice's trials have run, and the cells that follow from them."""
+    def settle(self, choice: str) -> tuple[Plan, list[str]]:
+        """The plan as it is once the choice's trials have run, and the cells that repeat their winner."""
         deadline = time.monotonic() + LATENCY_SECONDS
         while True:
-            now = Plan(self._plan.study, self._plan.sources)
-            entries = now.tuning.settle(self._entries[choice])
+            later_plan = self._plan.refreshed(self._plan.queue)
+            entries = later_plan.tuning.settle(self._stand_ins[choice])
             if all(entry.role == Role.REPEAT for entry in entries):
-                return now, list(dict.fromkeys(entry.cell.name for entry in entries))
+                return later_plan, list(dict.fromkeys(entry.cell.name for entry in entries))
             if time.monotonic() >= deadline:
                 raise StudyError(
                     f"the trials of {entries[0].series} cannot all be seen, or its code was edited; run again"

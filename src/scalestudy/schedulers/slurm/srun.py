@@ -16,11 +16,12 @@ from scalestudy.launch import processes
 from scalestudy.launch.addresses import own_address
 from scalestudy.launch.environments import Environment, Interpreter, interpreter_for
 from scalestudy.launch.job import Job
-from scalestudy.launch.processes import SCHEDULER, Children, Process, thread_variables
+from scalestudy.launch.processes import PS_SCHEDULER, Children, Process, thread_variables
 from scalestudy.launch.shim import RANK, SERVER
-from scalestudy.schedulers.slurm import client as slurm
+from scalestudy.schedulers.slurm import client, queue
 from scalestudy.store import live
 from scalestudy.store.attempts import Attempt, StoredCell
+from scalestudy.store.root import Store
 
 log = logging.getLogger(__name__)
 
@@ -33,16 +34,18 @@ class SlurmLauncher:
     poll_seconds = 0.5
     wind_down_seconds = 3.0  # Else accounting would show the steps of a good job as cancelled.
 
-    def __init__(self, stored: StoredCell, cell: Cell, job: Job, job_id: str) -> None:
+    def __init__(self, store: Store, stored: StoredCell, cell: Cell, job: Job, job_id: str) -> None:
+        self._store = store
         self._stored = stored
         self._cell = cell
         self._job = job
         self._id = job_id
-        slurm.drop_job_variables("SLURM_JOB_ID")
-        self._nodes = slurm.nodes_of(job_id)
-        self._deadline = time.monotonic() + slurm.seconds_left(job_id)
-        # Time to reach a pause and to write a checkpoint.
-        self._margin = min(300, max(30, 3 * job.time_limit_minutes)) if cell.keeps_weights else LAST_SECONDS
+        client.drop_job_variables("SLURM_JOB_ID")
+        self._nodes = client.nodes_of(job_id)
+        self._deadline = time.monotonic() + client.seconds_left(job_id)
+        self._margin_seconds = LAST_SECONDS
+        if cell.keeps_weights:  # It needs time to reach a pause, and to write a checkpoint.
+            self._margin_seconds = min(300, max(30, 3 * job.time_limit_minutes))
         self._stop_asked = False
 
     def describe(self) -> dict[str, Any]:
@@ -52,12 +55,16 @@ class SlurmLauncher:
 
     def interpreter(self) -> Interpreter:
         site = self._job.site
-        # Only bash as a login shell is sure to know `module`.
-        script = "\n".join(["set -e", *site.setup, 'exec "$@"'])
-        prefix = ["bash", "--login", "-c", script, "setup"] * bool(site.setup) + shlex.split(site.container or "")
+        prefix = []
+        if site.setup:
+            script = "\n".join(["set -e", *site.setup, 'exec "$@"'])
+            prefix += ["bash", "--login", "-c", script, "setup"]  # Only bash as a login shell is sure to know `module`.
+        if site.container:
+            prefix += shlex.split(site.container)
         if prefix and self._job.python:  # It may exist only in the container, or after a `module load`.
             return Interpreter.unchecked(self._job.python, prefix)
-        if not self._job.python and (environment := Environment.of(self._cell)) and not environment.ready:
+        environment = None if self._job.python else Environment.of(self._cell)
+        if environment and not environment.ready:
             # Building it here would first delete it, under every other job.
             raise StudyError(
                 f"{self._nodes[0]} cannot see {environment.folder}/bin/python, or the Python that it links to; put "
@@ -70,10 +77,12 @@ class SlurmLauncher:
         """The queue decides. Some file systems keep a lock only within one node, or after its node is lost."""
         deadline = time.monotonic() + LOCK_SECONDS
         self._refuse_a_twin()
-        while not (held := try_lock(stored.lock)) and time.monotonic() < deadline:
+        held_lock = try_lock(stored.lock)
+        while not held_lock and time.monotonic() < deadline:
             time.sleep(1)
-        with held or contextlib.nullcontext():
-            if not held:
+            held_lock = try_lock(stored.lock)
+        with held_lock or contextlib.nullcontext():
+            if not held_lock:
                 self._refuse_a_twin()
             result = stored.refreshed().result
             yield result is None or result.number <= self._job.after_attempt
@@ -87,27 +96,28 @@ class SlurmLauncher:
             raise StudyError(f"the cell needs {len(cell.layout)} nodes, but its job has {len(self._nodes)}")
         shared = interpreter.variables()
         # Asked on one node too, so that the smallest cell already shows a wrong interface name.
-        address = own_address(interface, slurm.address_of(self._nodes[-1]))
+        address = own_address(interface, client.address_of(self._nodes[-1]))
         if len(cell.layout) == 1:
             address, interface = processes.LOOPBACK, None
             shared |= processes.one_node_variables(cell)
-        elif interpreter.managed and cell.engine == "mxnet":
+        elif interpreter.managed and cell.engine_spec.uses_mpi:
             # MPICH has its own shared memory inside a node. UCX's would also join nodes that share a kernel.
             shared["UCX_TLS"] = "^sm"
         planned = {}
         if cell.has_servers:
             shared |= processes.ps_variables(cell, address, port)
-            server = interpreter.command(processes.SERVER_MODULE)
+            server = interpreter.command(cell.engine_spec.server_module)
             variables = shared | thread_variables(cell.cpus_per_device)
-            planned[SCHEDULER] = Process(server, variables | {"DMLC_ROLE": SCHEDULER})
+            planned[PS_SCHEDULER] = Process(server, variables | {"DMLC_ROLE": PS_SCHEDULER})
             for node in range(len(cell.layout)):
-                planned[f"{SERVER}-{node}"] = Process(server, variables | {"DMLC_ROLE": SERVER}, [], node, interface)
+                as_server = variables | {"DMLC_ROLE": SERVER}
+                planned[f"{SERVER}-{node}"] = Process(server, as_server, node=node, interface=interface)
         for rank, devices in enumerate(cell.worker_devices):
-            node, first = processes.node_of(cell, rank)
-            numbers = ",".join(str(device - first) for device in devices)
+            node, first_device = processes.node_of(cell, rank)
+            numbers = ",".join(str(device - first_device) for device in devices)
             variables = shared | thread_variables(len(devices) * cell.cpus_per_device) | {"SCALESTUDY_DEVICES": numbers}
             variables |= processes.rank_variables(cell, rank, address, port)
-            planned[f"{RANK}-{rank}"] = Process(worker, variables, [], node, interface)
+            planned[f"{RANK}-{rank}"] = Process(worker, variables, node=node, interface=interface)
         return planned
 
     def commands(self, names: list[str], through_shim: list[str], interpreter: Interpreter) -> list[list[str]]:
@@ -117,36 +127,39 @@ class SlurmLauncher:
         node_cpus = cell.layout[0] * cell.cpus_per_device
         # With --overlap the servers share the workers' cores, as they do on one machine.
         srun = ["srun", "--overlap", "--kill-on-bad-exit=1", "--export=ALL", "--mem=0", f"--nodes={nodes}"]
-        srun += ["--threads-per-core=1"] * (cell.device == "cpu")
-        servers = [f"--ntasks={nodes}", "--distribution=cyclic", f"--cpus-per-task={node_cpus}", "--gres=none"]
+        if cell.device == "cpu":
+            srun.append("--threads-per-core=1")
+        commands = []
+        if cell.has_servers:
+            servers = [f"--ntasks={nodes}", "--distribution=cyclic", f"--cpus-per-task={node_cpus}", "--gres=none"]
+            commands.append([*through_shim, PS_SCHEDULER])
+            commands.append([*srun, *servers, "--mpi=none", *through_shim, SERVER])
         # `plane` fills each node before the next. There is no --gpus-per-task: a worker that cannot see its
         # neighbours' GPUs cannot copy to them directly. Each takes its own by number.
         ranks = [f"--ntasks={workers}", f"--distribution=plane={per_node}", f"--cpus-per-task={node_cpus // per_node}"]
-        ranks += [
-            "--cpu-bind=cores",
-            f"--mpi={self._job.site.mpi if cell.uses_mpi else 'none'}",
-        ]
-        helpers = [[*through_shim, SCHEDULER], [*srun, *servers, "--mpi=none", *through_shim, SERVER]]
-        return [*helpers * cell.has_servers, [*srun, *ranks, *through_shim, RANK]]
+        mpi = self._job.site.mpi if cell.uses_mpi else "none"
+        commands.append([*srun, *ranks, "--cpu-bind=cores", f"--mpi={mpi}", *through_shim, RANK])
+        return commands
 
     def check(self, attempt: Attempt) -> None:
         """SLURM's warning signal reaches the workers or kills the job, so the launcher watches the clock itself."""
-        if not self._stop_asked and self._left < self._margin:
+        if not self._stop_asked and self._seconds_left < self._margin_seconds:
             with contextlib.suppress(StudyError):  # The limit may have been raised.
-                self._deadline = time.monotonic() + slurm.seconds_left(self._id)
-            if self._left < self._margin + 1:
+                self._deadline = time.monotonic() + client.seconds_left(self._id)
+            if self._seconds_left < self._margin_seconds + 1:
                 self._stop_asked = True
                 live.post(attempt.live, live.LAUNCHER, "stop", asked=True)
-        if self._stop_asked and self._left < LAST_SECONDS:
+        if self._stop_asked and self._seconds_left < LAST_SECONDS:
             raise StudyError("its job reached the time limit; raise the experiment's `time_limit_minutes`")
 
     @property
-    def _left(self) -> float:
+    def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
     def _refuse_a_twin(self) -> None:
+        """Give way to another job that runs the same cell, if that one is older or has begun an attempt."""
         at_work = [attempt.job_id for attempt in self._stored.refreshed().attempts if not attempt.outcome]
-        for job in slurm.jobs():
+        for job in queue.listed_jobs(self._store):
             is_twin = (job.rule, job.subject, job.state) == ("train", self._cell.name, "RUNNING") and job.id != self._id
             if is_twin and (int(job.id) < int(self._id) or job.id in at_work):
                 raise StudyError(f"SLURM job {job.id} is already running {self._cell.name}")
@@ -157,18 +170,20 @@ class SlurmLauncher:
 
     def go_on_later(self, attempt: Attempt) -> None:
         if attempt.outcome.get("at_time_limit"):
-            earlier = [one for one in self._stored.refreshed().attempts if one != attempt and one.job_id == self._id]
-            if sum(bool(one.outcome.get("at_time_limit")) for one in earlier) >= self._job.continuations:
+            attempts = self._stored.refreshed().attempts
+            earlier = [other for other in attempts if other != attempt and other.job_id == self._id]
+            continued = [other for other in earlier if other.outcome.get("at_time_limit")]
+            if len(continued) >= self._job.continuations:
                 raise StudyError(
                     f"it has used its time limit and its {self._job.continuations} `continuations`; "
                     "the next run goes on from its checkpoint"
                 )
-        elif slurm.is_being_preempted(self._id):
+        elif client.is_being_preempted(self._id):
             # With a grace time SLURM ends the workers first. If this process then failed, the job would not return.
             attempt.record("outcome", attempt.outcome | {"status": "interrupted", "reason": "it was preempted"})
         else:
             return
         log.info("%s goes back into the queue: %s", self._cell.name, attempt.outcome["reason"])
-        slurm.run("scontrol", "requeue", self._id)
+        client.run("scontrol", "requeue", self._id)
         time.sleep(120)  # SLURM ends this process.
         raise StudyError("SLURM did not requeue its job")

@@ -1,4 +1,4 @@
-"""Runs a cell on this machine."""
+"""Starts a cell's processes on this machine."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from scalestudy.installation import cache_folder
 from scalestudy.launch import processes
 from scalestudy.launch.environments import Interpreter, interpreter_for
 from scalestudy.launch.job import Job
-from scalestudy.launch.processes import Children, Process, thread_variables
+from scalestudy.launch.processes import PS_SCHEDULER, Children, Process, thread_variables
 from scalestudy.launch.shim import RANK, SERVER
 from scalestudy.schedulers.machine import Machine
 from scalestudy.store import live
@@ -60,38 +60,40 @@ class LocalLauncher:
             shared |= processes.ps_variables(cell, processes.LOOPBACK, port)
             # The servers get no cores beyond the cell's own, or `ps` would be timed on more hardware than `allreduce`.
             cores = machine.cores_for(range(cell.devices), cell.cpus_per_device)
-            for name in [processes.SCHEDULER, *(f"{SERVER}-{node}" for node in range(len(cell.layout)))]:
-                variables = shared | thread_variables(cell.cpus_per_device) | {"DMLC_ROLE": name.partition("-")[0]}
-                planned[name] = Process(interpreter.command(processes.SERVER_MODULE), variables, cores)
+            server = interpreter.command(cell.engine_spec.server_module)
+            variables = shared | thread_variables(cell.cpus_per_device)
+            planned[PS_SCHEDULER] = Process(server, variables | {"DMLC_ROLE": PS_SCHEDULER}, cores)
+            for node in range(len(cell.layout)):
+                planned[f"{SERVER}-{node}"] = Process(server, variables | {"DMLC_ROLE": SERVER}, cores)
         for rank, devices in enumerate(cell.worker_devices):
             cores = machine.cores_for(devices, cell.cpus_per_device)
-            numbers = ",".join(str(device % machine.gpus if machine.gpus else device) for device in devices)
-            variables = shared | thread_variables(len(cores)) | {"SCALESTUDY_DEVICES": numbers}
+            # An oversubscribed cell has more devices than the machine has GPUs, and goes round them.
+            numbers = [device % machine.gpus for device in devices] if machine.gpus else devices
+            variables = shared | thread_variables(len(cores)) | {"SCALESTUDY_DEVICES": ",".join(map(str, numbers))}
             variables |= processes.rank_variables(cell, rank, processes.LOOPBACK, port)
             planned[f"{RANK}-{rank}"] = Process(worker, variables, cores if cell.needs_whole_machine else [])
         return planned
 
     def commands(self, names: list[str], through_shim: list[str], interpreter: Interpreter) -> list[list[str]]:
-        workers = len(self._cell.worker_devices)
-        uses_mpi = self._cell.uses_mpi
-        commands = [[*through_shim, name] for name in names if not (uses_mpi and name.startswith(RANK))]
-        if uses_mpi:
-            # MPICH's usual mpiexec listens on every interface, whatever it is told. This one opens no port.
-            mpiexec = interpreter.program("mpiexec.gforker", "mpiexec")
-            commands.append([mpiexec, "-n", str(workers), *through_shim, RANK])
-        return commands
+        if not self._cell.uses_mpi:
+            return [[*through_shim, name] for name in names]
+        servers = [[*through_shim, name] for name in names if not name.startswith(RANK)]
+        # MPICH's usual mpiexec listens on every interface, whatever it is told. This one opens no port.
+        mpiexec = interpreter.program("mpiexec.gforker", "mpiexec")
+        return [*servers, [mpiexec, "-n", str(len(self._cell.worker_devices)), *through_shim, RANK]]
 
     def check(self, attempt: Attempt) -> None:
         _check_driver()
 
     def ask_for_stacks(self, attempt: Attempt, ranks: list[str], children: Children) -> None:
         for name in ranks:
-            if (state := live.read(attempt.live, name, "state")) and not live.read(attempt.live, name, "exit"):
+            state = live.read(attempt.live, name, "state")
+            if state and not live.read(attempt.live, name, "exit"):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(state["pid"], signal.SIGUSR2)
 
     def go_on_later(self, attempt: Attempt) -> None:
-        """The next run does."""
+        """Nothing requeues a cell on this machine. The next run goes on with it."""
 
 
 def _check_driver() -> None:

@@ -1,0 +1,1 @@
+"""Runs cells on the machine of the driver."""

@@ -1,0 +1,121 @@
+"""What each job needs of a cluster, and the most that it can cost."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from scalestudy.config.schema import Experiment, Study
+from scalestudy.core.words import counted
+from scalestudy.study.entry import Entry
+from scalestudy.tasks.images.named_datasets import SOURCES
+
+DEFAULT_MINUTES = {"throughput": 20, "convergence": 240, "network": 10}
+SHORT_JOB_MINUTES = 20  # For packing, and the least for an evaluation.
+BASE_GB = 2  # For the launcher and a parameter server; or for packing.
+GB_PER_DEVICE = {"cpu": 4, "gpu": 8}
+IMAGES_PER_CPU = 100_000
+MOST_PACKING_CPUS = 8
+PACKED_PER_MINUTE = 1000  # By one CPU. It allows for large photos on a slow shared disk.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """SLURM promises an even spread over nodes and no other. A cell of 8 + 4 devices reserves 8 + 8, and uses 12."""
+
+    nodes: int = 1
+    tasks_per_node: int = 1
+    cpus_per_task: int
+    gpus_per_node: int = 0
+    memory_mb: int  # For each node.
+    minutes: int
+    exclusive: bool = False
+    whole_cores: bool = False  # SLURM counts threads as CPUs, and two CPU devices must not share a core.
+    requeues: int = 0  # How often the job may go back into the queue at its time limit.
+    devices_held: int = 0  # With the idle devices of its nodes, where it keeps other jobs off them.
+    on_study_hardware: bool = True
+
+    @property
+    def device_hours(self) -> float:
+        return self.devices_held * (1 + self.requeues) * self.minutes / 60
+
+    def __str__(self) -> str:
+        node = f"{counted(self.tasks_per_node * self.cpus_per_task, 'CPU')} and {self.memory_mb / 1024:g} GB"
+        if self.gpus_per_node:
+            node = f"{counted(self.gpus_per_node, 'GPU')}, {node}"
+        return f"{self.nodes} x ({node}) for {self.minutes} minutes"
+
+
+def request_for(rule: str, study: Study, entries: Sequence[Entry]) -> Request:
+    """The request of a job that serves all these entries. It has the largest limits that any of them asks for."""
+    requests = [_BY_RULE[rule](study, study.experiments[entry.axes["experiment"]], entry) for entry in entries]
+    if len(requests) == 1:
+        return requests[0]
+    return replace(
+        requests[0],
+        memory_mb=max(request.memory_mb for request in requests),
+        minutes=max(request.minutes for request in requests),
+        requeues=max(request.requeues for request in requests),
+    )
+
+
+def _minutes(experiment: Experiment) -> int:
+    return experiment.time_limit_minutes or DEFAULT_MINUTES[experiment.measure]
+
+
+def _memory_mb(experiment: Experiment, default_gb: float) -> int:
+    return math.ceil(1024 * (experiment.memory_gb or default_gb))
+
+
+def _for_training(study: Study, experiment: Experiment, entry: Entry) -> Request:
+    cell = entry.cell
+    exclusive = study.slurm.exclusive
+    if exclusive is None:
+        exclusive = cell.measure != "convergence"  # Neighbours on a node would bend a timing.
+    devices_per_node = cell.layout[0]
+    held_per_node = devices_per_node
+    if exclusive and study.hardware.devices_per_node:
+        held_per_node = study.hardware.devices_per_node
+    return Request(
+        nodes=len(cell.layout),
+        tasks_per_node=devices_per_node,
+        cpus_per_task=cell.cpus_per_device,
+        gpus_per_node=devices_per_node if cell.device == "gpu" else 0,
+        memory_mb=_memory_mb(experiment, BASE_GB + devices_per_node * GB_PER_DEVICE[cell.device]),
+        minutes=_minutes(experiment),
+        exclusive=exclusive,
+        whole_cores=cell.device == "cpu",
+        requeues=experiment.continuations if cell.keeps_weights else 0,
+        devices_held=len(cell.layout) * held_per_node,
+    )
+
+
+def _for_evaluation(study: Study, experiment: Experiment, entry: Entry) -> Request:
+    cell = entry.cell
+    training_minutes = _minutes(experiment)
+    return Request(
+        cpus_per_task=cell.cpus_per_device,
+        gpus_per_node=1 if cell.device == "gpu" else 0,
+        memory_mb=_memory_mb(experiment, BASE_GB + GB_PER_DEVICE[cell.device]),
+        minutes=min(max(SHORT_JOB_MINUTES, training_minutes // 4), training_minutes),
+        devices_held=1,
+    )
+
+
+def _for_packing(study: Study, experiment: Experiment, entry: Entry) -> Request:
+    assert entry.dataset is not None
+    images = entry.dataset.facts.images
+    cpus = min(MOST_PACKING_CPUS, math.ceil(images / IMAGES_PER_CPU))
+    minutes = min(SHORT_JOB_MINUTES, _minutes(experiment))
+    has_small_images = entry.dataset.source in SOURCES and not entry.dataset.facts.is_imagenet
+    if not has_small_images:
+        minutes = max(minutes, math.ceil(images / cpus / PACKED_PER_MINUTE))
+    settings = study.datasets.get(entry.axes["dataset"])
+    if settings and settings.pack_minutes:
+        minutes = settings.pack_minutes
+    memory_gb = max(BASE_GB, cpus)
+    memory_mb = min(1024 * memory_gb, _memory_mb(experiment, memory_gb))
+    return Request(cpus_per_task=cpus, memory_mb=memory_mb, minutes=minutes, on_study_hardware=False)
+
+
+_BY_RULE = {"train": _for_training, "evaluate": _for_evaluation, "pack": _for_packing}
+SUBMITTED_RULES = tuple(_BY_RULE)  # On a cluster, the jobs of the other rules run where the driver does.
