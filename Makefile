@@ -36,7 +36,7 @@ bench: setup
 	status=0; for name in data training syncs prediction scale; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 schema: setup
-	$(BIN)/python -m scalestudy.config.json_schema > config/config.schema.json
+	$(BIN)/python -m scalestudy.config.reference
 
 lock: setup
 	$(LOCK) --universal --extra dev pyproject.toml -o envs/driver.lock

@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 import yaml
-from support import COMMAND, ROOT, SPEED, study_of
+from support import COMMAND, LEARN, ROOT, SPEED, study_of
 
 from scalestudy import __version__
 from scalestudy.config.json_schema import config_schema
@@ -25,6 +25,24 @@ def test_an_editor_marks_a_mistake(fault):
     jsonschema.validate(study_of(COMMAND | {"params": {"wide": [True, 3]}}), SCHEMA)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(study_of(SPEED | fault), SCHEMA)
+
+
+@pytest.mark.parametrize(
+    "experiment",
+    [
+        SPEED | {"epochs": 2},
+        SPEED | {"metrics": "mlperf"},
+        LEARN | {"steps": 2},
+        LEARN | {"lr": 1e308},
+        COMMAND | {"momentum": 0.5},
+        COMMAND | {"engine": ["command"], "momentum": 0.5},
+        {"measure": "network", "model": "lenet"},
+        {"measure": "speed"},
+        {"model": "lenet"},
+    ],
+)
+def test_an_editor_marks_the_one_key_that_an_experiment_s_kind_does_not_take(experiment):
+    assert len(list(jsonschema.Draft202012Validator(SCHEMA).iter_errors(study_of(experiment)))) == 1
 
 
 def test_the_citation_has_this_version():

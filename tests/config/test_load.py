@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import COMMAND, LEARN, ROOT, SPEED, study_of
 
-from scalestudy.config import schema
+from scalestudy.config.experiments import EXPERIMENT_KEYS
 from scalestudy.config.load import load_study, validate
+from scalestudy.config.reference import sections
 from scalestudy.core.errors import StudyError
 from scalestudy.plan.preflight import device_hours
 from scalestudy.plan.state import Plan
@@ -23,7 +24,7 @@ def refusal(study):
 
 
 @pytest.mark.parametrize(
-    ("experiment", "key", "mend"),
+    ("experiment", "key", "fix"),
     [
         (SPEED | {"model": "inception_v3"}, "model", 'did you mean "inceptionv3"?'),
         (SPEED | {"repeat": 2}, "repeat", 'did you mean "repeats"?'),
@@ -64,7 +65,7 @@ def refusal(study):
         (COMMAND | {"scaling": "strong", "devices": 2}, "batch", "pass it on with {batch_per_device}"),
         (COMMAND | {"lr": [1, 2]}, "lr", "would never hear of it"),
         (COMMAND | {"params": {"width": [1, 2]}}, "params.width", "would never hear of it"),
-        (COMMAND | {"command": "run {status}", "params": {"status": 1}}, "params.status", "this name is taken"),
+        (COMMAND | {"command": "run {scaling}", "params": {"scaling": 1}}, "params.scaling", "this name is taken"),
         (COMMAND | {"precision": "bf16"}, "precision", "write `params: {precision: ...}`"),
         (LEARN | {"tune": {}}, "tune.lr", "add a line such as"),
         (LEARN | {"tune": {"lr": 1, "warmup": 1}}, "tune.warmup", 'did you mean "warmup_epochs"?'),
@@ -73,10 +74,10 @@ def refusal(study):
         (LEARN | {"tune": {"lr": 1}, "lr": [1, 2]}, "lr", "`tune` chooses this"),
     ],
 )
-def test_a_mistake_in_an_experiment_names_its_key_and_the_mend(experiment, key, mend):
+def test_a_mistake_in_an_experiment_names_its_key_and_the_fix(experiment, key, fix):
     message = refusal(study_of(experiment))
     assert message.startswith(f"experiments.one.{key}: ")
-    assert mend in message
+    assert fix in message
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ junk = st.recursive(
 )
 
 
-@given(st.sampled_from([SPEED, LEARN, COMMAND]), st.sampled_from(sorted(schema.Experiment.model_fields)), junk)
+@given(st.sampled_from([SPEED, LEARN, COMMAND]), st.sampled_from(sorted(EXPERIMENT_KEYS)), junk)
 def test_any_value_gives_cells_or_a_clear_error(experiment, key, value):
     with contextlib.suppress(StudyError):
         assert all(entry.cell.name for entry in Plan(validate(study_of(experiment | {key: value}))).entries)
@@ -145,7 +146,7 @@ def test_a_given_file_replaces_the_default_study(tmp_path, monkeypatch):
 
 def test_the_config_s_readme_has_every_key():
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (ROOT / "config/README.md").read_text()))))
-    assert {key for section in schema.Section.__subclasses__() for key in section.model_fields} - words == set()
+    assert {key for section in sections().values() for key in section.model_fields} - words == set()
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/studies/*")), ids=lambda path: path.stem)

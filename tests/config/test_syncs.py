@@ -76,3 +76,17 @@ def test_under_strong_scaling_only_an_inexact_sync_has_trials_of_its_own():
     tuned = LEARN | {"devices": 2, "scaling": "strong", "sync": ["sharded", "local-sgd"], "tune": {"lr": [0.1, 0.2]}}
     trials = {entry.cell.sync for entry in Plan(validate(study_of(tuned))).matrix if entry.role == Role.TRIAL}
     assert trials == {"none", "local-sgd"}
+
+
+def test_an_option_may_be_named_like_a_column_or_a_key_of_the_recipe_and_leaves_that_key_alone():
+    Path("low.py").write_text("class Low:\n def __init__(self, worker, rank, momentum): ...")
+    cells = cells_of(TWO | {"sync": "low.py:Low", "params": {"rank": [1, 2], "momentum": 0.5}})
+    assert [(cell.options, cell.momentum) for cell in cells[1:]] == [
+        ({"momentum": 0.5, "rank": rank}, 0.9) for rank in (1, 2)
+    ]
+
+
+def test_an_option_may_not_be_named_like_a_placeholder():
+    Path("low.py").write_text("class Low:\n def __init__(self, worker, seed): ...")
+    with pytest.raises(StudyError, match=r"params\.seed: an axis or a placeholder has this name"):
+        cells_of(TWO | {"sync": "low.py:Low", "params": {"seed": 1}})

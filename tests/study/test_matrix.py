@@ -66,3 +66,9 @@ def test_an_axis_that_varies_becomes_a_column_so_that_rows_are_unique():
     study = validate(study_of(LEARN | {"lr": [0.1, 0.2], "momentum": [0, 0.9], "devices": 2}))
     rows = [tuple(entry.axes[axis.name] for axis in table_axes(study)) for entry in Plan(study).entries]
     assert len(set(rows)) == len(rows) == 8
+
+
+@pytest.mark.parametrize(("per_node", "layouts"), [(None, [(2,)]), (1, [(1, 1)]), (4, [(4,), (4, 4)])])
+def test_a_network_is_timed_inside_a_node_and_between_two(per_node, layouts):
+    cells = cells_of({"measure": "network", "repeats": 1}, hardware={"devices_per_node": per_node})
+    assert [cell.layout for cell in cells] == layouts

@@ -1,57 +1,90 @@
-"""What an experiment must satisfy to run on MXNet or PyTorch."""
+"""What an experiment must satisfy to run on a built-in engine."""
 
 from collections.abc import Iterator
 
+from scalestudy.config.experiments import BuiltInConvergence, BuiltInExperiment, NetworkExperiment
+from scalestudy.config.image_keys import DatasetConfig
+from scalestudy.config.image_validation import model_name_problems
+from scalestudy.config.own_files import own_file
+from scalestudy.config.recipe_keys import SCHEDULE_OF_KEY
 from scalestudy.config.refusals import unknown
-from scalestudy.config.schema import EVERY_MODEL, Dataset, Experiment, Study
-from scalestudy.config.sync_options import sync_problems
+from scalestudy.config.sync_options import engine_mismatches, sync_problems
 from scalestudy.core.cell import SYNTHETIC
-from scalestudy.tasks.images.model_names import MODELS, PRECISIONS, own_file
-
-_OF_COMMANDS = (
-    *("command", "processes", "environment"),
-    *("metrics", "metrics_scope", "accuracy_unit", "unit", "tokens_per_sample"),
-)
+from scalestudy.core.engines import BUILT_IN_ENGINES, ENGINES, SWITCHES
+from scalestudy.sync.catalogue import SYNCS
 
 
-def engine_problems(study: Study, experiment: Experiment, datasets: dict[str, Dataset]) -> Iterator[str]:
-    given = experiment.model_fields_set
-    yield from (
-        f"{key}: only for `engine: command`; remove it, or set the engine" for key in _OF_COMMANDS if key in given
-    )
-    yield from (
-        _model_problems(experiment) if "model" in given else ["model: required; add a line such as `model: alexnet`"]
-    )
+def engine_problems(experiment: BuiltInExperiment, device: str, datasets: dict[str, DatasetConfig]) -> Iterator[str]:
+    if experiment.model:
+        yield from _code_problems(experiment)
+        yield from model_name_problems(experiment)
+    else:
+        yield "model: required; add a line such as `model: alexnet`"
     yield from sync_problems(experiment)
-    for engine in experiment.engine:
-        for value in experiment.precision:
-            if value not in PRECISIONS[engine]:
-                yield f"precision: {unknown('value', value, PRECISIONS[engine], f' for {engine}')}"
-    if study.hardware.device == "cpu" and "fp16" in experiment.precision and "mxnet" in experiment.engine:
-        yield "precision: fp16 needs GPUs, as MXNet has no such kernels for a CPU; use fp32"
-    for key in ("channels_last", "compile"):
-        if any(getattr(experiment, key)) and "torch" not in experiment.engine:
-            yield f"{key}: only for `engine: torch`; remove it, or change the engine"
+    yield from _precision_problems(experiment, device)
+    yield from _switch_problems(experiment)
+    yield from _dataset_problems(experiment, datasets)
+    if isinstance(experiment, BuiltInConvergence):
+        yield from _convergence_problems(experiment)
+
+
+def _code_problems(experiment: BuiltInExperiment) -> Iterator[str]:
+    if experiment.code and not any(own_file(name) for name in (*experiment.model, *experiment.sync)):
+        yield "code: only for a command, or a model or sync of your own such as `nets/mine.py:build`; remove it"
+
+
+def _precision_problems(experiment: BuiltInExperiment, device: str) -> Iterator[str]:
+    for engine in (ENGINES[name] for name in experiment.engine):
+        for precision in experiment.precision:
+            if precision not in engine.precisions:
+                yield f"precision: {unknown('value', precision, engine.precisions, f' for {engine.name}')}"
+            elif device == "cpu" and precision in engine.gpu_only_precisions:
+                yield f"precision: {precision} needs GPUs, as {engine.title} has no such kernels for a CPU; use fp32"
+
+
+def _switch_problems(experiment: BuiltInExperiment) -> Iterator[str]:
+    for switch in SWITCHES:
+        heeding = [name for name, engine in ENGINES.items() if switch in engine.switches]
+        if any(getattr(experiment, switch)) and set(heeding).isdisjoint(experiment.engine):
+            yield f"{switch}: only for `engine: {' or '.join(heeding)}`; remove it, or change the engine"
+
+
+def _dataset_problems(experiment: BuiltInExperiment, datasets: dict[str, DatasetConfig]) -> Iterator[str]:
     for name in experiment.dataset:
         if name not in datasets:
-            hint = f"; a path needs an entry such as `datasets: {{mine: {{source: {name}}}}}`" * ("/" in name)
-            yield f"dataset: {unknown('dataset', name, datasets)}{hint}"
-        elif experiment.measure == "convergence" and datasets[name].source == SYNTHETIC:
+            problem = f"dataset: {unknown('dataset', name, datasets)}"
+            if "/" in name:
+                problem += f"; a path needs an entry such as `datasets: {{mine: {{source: {name}}}}}`"
+            yield problem
+        elif isinstance(experiment, BuiltInConvergence) and datasets[name].source == SYNTHETIC:
             yield "dataset: synthetic data has nothing to learn; for convergence name a real one, such as mnist-5k"
 
 
-def _model_problems(experiment: Experiment) -> Iterator[str]:
-    named = [model for model in experiment.model if not own_file(model)]
-    if experiment.code and named == experiment.model and not any(map(own_file, experiment.sync)):
-        yield "code: only for a command, or a model or sync of your own such as `nets/mine.py:build`; remove it"
-    for engine in experiment.engine:
-        for model in named:
-            if ".py" in model or ":" in model:
-                yield f'model: write a model of your own as FILE.py:FUNCTION, not as "{model}"'
-            elif model not in MODELS[engine]:
-                yield f"model: {unknown('model', model, MODELS[engine], f' for {engine}')}"
-    known = {EVERY_MODEL, *experiment.model}.union(*MODELS.values())
-    for key, values in (("batch", experiment.batch), ("lr", experiment.lr or {})):
-        for model in sorted(values.keys() - known):
-            if not own_file(model):
-                yield f"{key}: {unknown('model', model, known)}"
+def _convergence_problems(experiment: BuiltInConvergence) -> Iterator[str]:
+    for key, schedule in SCHEDULE_OF_KEY.items():
+        if key in experiment.model_fields_set and schedule not in experiment.schedule:
+            yield f"{key}: only for `schedule: {schedule}`; remove it, or change the schedule"
+    if experiment.epochs is None:
+        yield "epochs: required for convergence; add a line such as `epochs: 5`"
+    elif experiment.decay_epochs and max(experiment.decay_epochs) >= min(experiment.epochs):
+        yield (
+            f"decay_epochs: the run would end before that decay; make it less than epochs ({min(experiment.epochs):g})"
+        )
+    if "real_devices" in experiment.model_fields_set and not experiment.simulate:
+        yield "real_devices: only for `simulate: true`; remove it, or use `devices`"
+
+
+def network_problems(experiment: NetworkExperiment) -> Iterator[str]:
+    engines = [name for name in experiment.engine if name in BUILT_IN_ENGINES]
+    if engines != experiment.engine:
+        yield f"engine: a command's sync cannot be timed alone; use {' or '.join(BUILT_IN_ENGINES)}"
+    paths = [name for name, kind in SYNCS.items() if kind.is_plain_sum]
+    for sync in experiment.sync:
+        if sync in paths:
+            yield from engine_mismatches(engines, sync)
+        else:
+            yield f"sync: the paths are {' and '.join(paths)}, and the other syncs use one of them; remove {sync}"
+    if "devices" in experiment.model_fields_set and 1 in experiment.devices:
+        yield "devices: one device sends nothing; list counts of 2 or more"
+    if max(experiment.message_bytes) < 4 * min(experiment.message_bytes):
+        yield "message_bytes: latency and bandwidth need a small size and a large one, such as [1024, 16777216]"

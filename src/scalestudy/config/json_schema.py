@@ -1,55 +1,65 @@
-"""The config's JSON schema, for editors: `python -m scalestudy.config.json_schema`."""
+"""The config's JSON schema, for editors. `reference` writes it to its file."""
 
-import json
-import re
 from typing import Any
 
+from scalestudy.config.declaring import KeyNotes
+from scalestudy.config.experiment_keys import CommonKeys
+from scalestudy.config.experiments import KINDS, Experiment, NetworkExperiment
 from scalestudy.config.schema import Study
-from scalestudy.installation import WORKFLOW
+from scalestudy.config.values import ONE_OR_BY_NAME
+from scalestudy.core.engines import COMMAND
 
-_SECTIONS = {  # The headings under which each section's keys stand.
-    "Study": ["The study's config"],
-    "Hardware": ["Hardware"],
-    "Experiment": ["Experiments", "The recipe", "A command"],
-    "Tune": ["Tuning"],
-    "Dataset": ["Datasets"],
-    "WhatIf": ["What if"],
-}
+Schema = dict[str, Any]
+
+# pydantic leaves its own names on the bounds of a number that a validator reads first.
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
-_BY_NAME = ("batch", "lr", "price_per_device_hour")  # One value, or one for each name.
+_LEFT_OUT = ("title", "default", *KeyNotes._fields, *ONE_OR_BY_NAME)
 
 
-def config_schema() -> dict[str, Any]:
+def config_schema() -> Schema:
     schema = Study.model_json_schema()
-    chapters = dict(
-        re.findall(r"^#+ (.*)\n((?:[^#\n].*\n|\n)*)", (WORKFLOW / "config/README.md").read_text(), re.MULTILINE)
-    )
-    for name, section in {**schema["$defs"], "Study": schema}.items():
-        rows = [
-            row
-            for heading in _SECTIONS.get(name, [])
-            for row in re.findall(r"^\| (`.*?) \|.*?([^|]*)\|$", chapters[heading], re.MULTILINE)
-        ]
-        for key, field in section["properties"].items():
-            texts = [re.sub(r"\[(.*?)\]\(.*?\)", r"\1", text).strip() for keys, text in rows if f"`{key}`" in keys]
-            section["properties"][key] = _as_typed(field, key) | ({"description": texts[0]} if texts else {})
+    schema["properties"]["experiments"]["additionalProperties"] = _experiment_schema()
+    for section in (schema, *schema["$defs"].values()):
+        section["properties"] = {key: as_written(value) for key, value in section["properties"].items()}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "A scalestudy study"}
 
 
-def _as_typed(field: dict[str, Any], key: str = "") -> dict[str, Any]:
+def _experiment_schema() -> Schema:
+    """Chooses the kind as `experiments.kind_for` does. With `oneOf`, an editor would report every kind's faults."""
+    return {
+        "type": "object",
+        "required": ["measure"],
+        "properties": {"measure": as_written(CommonKeys.model_json_schema()["properties"]["measure"])},
+        "allOf": [{"if": _condition_for(kind), "then": {"$ref": f"#/$defs/{kind.__name__}"}} for kind in KINDS],
+    }
+
+
+def _condition_for(kind: type[Experiment]) -> Schema:
+    has_measure = {"required": ["measure"], "properties": {"measure": {"const": kind.kind_measure.value}}}
+    if kind is NetworkExperiment:
+        return has_measure
+    is_command = {"required": ["engine"], "properties": {"engine": {"enum": [COMMAND.name, [COMMAND.name]]}}}
+    return {"allOf": [has_measure, is_command if kind.is_command else {"not": is_command}]}
+
+
+def as_written(read: Schema) -> Schema:
     """pydantic describes a value once it is read. People also write one value for a list, and a number for a name."""
-    found = {_BOUNDS.get(word, word): value for word, value in field.items() if word not in ("title", "default")}
-    if "anyOf" in found:
-        return found | {"anyOf": [_as_typed(one, key) for one in found["anyOf"]]}
-    if found.get("type") == "array":
-        return {"anyOf": [item := _as_typed(found["items"]), found | {"items": item}]}
-    if isinstance(inner := found.get("additionalProperties"), dict):
-        found["additionalProperties"] = inner = _as_typed(inner)
-        return {"anyOf": [inner, found]} if key in _BY_NAME else found
-    if found.get("type") == "string" and "enum" not in found:
-        return found | {"type": ["string", "number", "boolean"]}
-    return found
+    schema = {_BOUNDS.get(word, word): value for word, value in read.items() if word not in _LEFT_OUT}
+    if "anyOf" in schema:
+        return schema | {"anyOf": [as_written(choice) for choice in schema["anyOf"]]}
+    if schema.get("type") == "array":
+        schema["items"] = as_written(schema["items"])
+        return _either(schema["items"], schema)
+    if isinstance(schema.get("additionalProperties"), dict):
+        schema["additionalProperties"] = as_written(schema["additionalProperties"])
+        if ONE_OR_BY_NAME.items() <= read.items():
+            return _either(schema["additionalProperties"], schema)
+    if schema.get("type") == "string" and "enum" not in schema:
+        schema["type"] = ["string", "number", "boolean"]
+    return schema
 
 
-if __name__ == "__main__":
-    print(json.dumps(config_schema(), indent=1))
+def _either(single: Schema, collection: Schema) -> Schema:
+    """One value, or a collection of them. The description moves outside, where an editor looks for it."""
+    described = {"description": collection.pop("description")} if "description" in collection else {}
+    return {"anyOf": [single, collection], **described}

@@ -1,29 +1,34 @@
 """Reads a study from its YAML."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from scalestudy.config.misplaced_keys import without_misplaced_keys
 from scalestudy.config.refusals import describe
 from scalestudy.config.schema import Slurm, Study
+from scalestudy.config.size import check_size
 from scalestudy.config.validation import problems
 from scalestudy.config.yaml_files import merged, read_yaml
 from scalestudy.core.errors import StudyError
-from scalestudy.study.matrix import check_size
 
 DEFAULT_CONFIG = Path("config/config.yaml")
 SITE_FILE = Path("slurm/site.yaml")
+_MOST_SHOWN = 20
+_MOST_COUNTED = 1000  # Each fault's advice takes time to find, and a generated config may have a million faults.
 
 
 def load_study(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Study:
     """The study in `files`, later ones laid over earlier ones. They replace the default study, whole."""
     values = _site()
     for path in files or [DEFAULT_CONFIG]:
-        if not isinstance(own := read_yaml(path), dict):
+        content = read_yaml(path)
+        if not isinstance(content, dict):
             raise StudyError(f"{path} holds no study; it needs the keys `name` and `experiments`")
-        values = merged(values, own)
+        values = merged(values, content)
     return validate(merged(values, overrides or {}))
 
 
@@ -39,24 +44,31 @@ def _site() -> dict[str, Any]:
     try:
         Slurm.model_validate(values)
     except ValidationError as error:
-        details = [detail | {"loc": ("slurm", *detail["loc"])} for detail in error.errors()]
+        details = (detail | {"loc": ("slurm", *detail["loc"])} for detail in error.errors())
         lines = (describe(detail).removeprefix("slurm").lstrip(".: ") for detail in details)
-        raise _refusal([f"{SITE_FILE}: {line}" for line in lines]) from None
+        raise StudyError(_listing(f"{SITE_FILE}: {line}" for line in lines)) from None
     return {"slurm": values}
 
 
 def validate(values: Mapping[str, Any]) -> Study:
+    """Each value is checked alone; and if all pass, the size of the study, and then the keys together."""
+    values, misplaced = without_misplaced_keys(values)
     try:
         study = Study.model_validate(values)
     except ValidationError as error:
-        raise _refusal([describe(detail) for detail in error.errors()]) from None
+        raise StudyError(_listing(itertools.chain(map(describe, error.errors()), misplaced))) from None
     check_size(study)
-    if found := list(problems(study)):
-        raise _refusal(found)
+    if refusal := _listing(itertools.chain(misplaced, problems(study))):
+        raise StudyError(refusal)
     return study
 
 
-def _refusal(lines: list[str]) -> StudyError:
-    lines = list(dict.fromkeys(lines))
-    more = [f"... and {len(lines) - 20} more"] if len(lines) > 20 else []
-    return StudyError("\n".join(lines[:20] + more))
+def _listing(faults: Iterable[str]) -> str:
+    """The first faults, one on each line. Empty if there are none."""
+    counted = list(itertools.islice(faults, _MOST_COUNTED))
+    distinct = list(dict.fromkeys(counted))
+    lines = distinct[:_MOST_SHOWN]
+    if len(distinct) > _MOST_SHOWN:
+        rest = len(distinct) - _MOST_SHOWN
+        lines.append(f"... and {rest} more" if len(counted) < _MOST_COUNTED else f"... and at least {rest} more")
+    return "\n".join(lines)

@@ -43,3 +43,4 @@ COMMAND = EngineSpec(name="command", is_built_in=False)  # Runs a program of the
 
 ENGINES = {engine.name: engine for engine in (MXNET, TORCH, COMMAND)}
 BUILT_IN_ENGINES = {name: engine for name, engine in ENGINES.items() if engine.is_built_in}
+SWITCHES = tuple(dict.fromkeys(switch for engine in ENGINES.values() for switch in engine.switches))

@@ -5,6 +5,13 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 
 Settings = tuple[tuple[str, Hashable], ...]  # Names with their values.
+# Any other axis has a column only if it varies.
+AXES_OF_EVERY_TABLE = (
+    *("experiment", "hardware", "engine", "model", "dataset"),
+    *("sync", "scaling", "devices", "global_batch"),
+)
+PARAM_PREFIX = "param_"  # Tells a param from an axis or a column of the same name.
+UNKNOWN = "unknown"  # The dataset and the sync of a command that names none.
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from scalestudy.config.refusals import unknown
 from scalestudy.core.errors import StudyError
-from scalestudy.core.keys import Role
+from scalestudy.core.keys import PARAM_PREFIX, Role
 from scalestudy.plan.state import Plan
 from scalestudy.study.entry import Entry
 
@@ -18,47 +18,62 @@ def select(plan: Plan, selectors: list[str]) -> list[str]:
         else:
             chosen |= _by_prefix(plan, selector)
     if filters:
-        chosen |= _by_axes(plan, filters)
+        chosen |= _by_filters(plan, filters)
     return [name for name in plan.cells if name in chosen]
 
 
 def _by_prefix(plan: Plan, selector: str) -> set[str]:
     prefix = selector.removesuffix("/done").rstrip("/").rpartition("/")[2]  # A shell completes paths.
-    found = {name for name in plan.cells if prefix and name.startswith(prefix)}
-    if not found:
+    names = {name for name in plan.cells if prefix and name.startswith(prefix)}
+    if not names:
         raise StudyError(f'no cell of this study starts with "{selector}"; `scalestudy status` lists them')
-    return found
+    return names
 
 
-def _by_axes(plan: Plan, filters: dict[str, set[str]]) -> set[str]:
+def _by_filters(plan: Plan, filters: dict[str, set[str]]) -> set[str]:
     statuses = plan.statuses()
-
-    def values(entry: Entry) -> dict[str, object]:
-        cell = entry.cell
-        axes = entry.shown_params | entry.shown_axes
-        return axes | {"lr": cell.lr, "seed": cell.seed, "status": statuses[cell.name], "role": entry.role}
-
-    rows = [(entry.cell.name, values(entry)) for entry in plan.entries if entry.role != Role.WAITING]
-    for axis, wanted in filters.items():
-        if not (present := {row[axis] for _, row in rows if axis in row}):
-            raise StudyError(unknown("axis", axis, {key for _, row in rows for key in row}))
-        for text in sorted(wanted):
-            if not any(_equal(value, text) for value in present):
-                raise StudyError(unknown("value", text, map(str, present), f" for {axis}"))
-    found = {
-        name
-        for name, row in rows
-        if all(any(_equal(row.get(axis), text) for text in wanted) for axis, wanted in filters.items())
+    entries = [entry for entry in plan.entries if entry.role != Role.WAITING]
+    rows = [_filterable(entry, statuses[entry.cell.name]) for entry in entries]
+    for axis, texts in filters.items():
+        _check_filter(axis, texts, rows)
+    names = {
+        entry.cell.name
+        for entry, row in zip(entries, rows, strict=True)
+        if all(_is_one_of(row.get(axis), texts) for axis, texts in filters.items())
     }
-    if not found:
+    if not names:
         raise StudyError(f"no cell of this study has those values of {' and '.join(filters)} together")
-    return found
+    return names
 
 
-def _equal(value: object, text: str) -> bool:
+def _filterable(entry: Entry, status: str) -> dict[str, object]:
+    """What a filter may ask of an entry. A param answers to its prefixed name, and to its own if that is free."""
+    params = entry.shown_params
+    prefixed = {f"{PARAM_PREFIX}{name}": value for name, value in params.items()}
+    of_cell = {"lr": entry.cell.lr, "seed": entry.cell.seed, "status": status, "role": entry.role}
+    return prefixed | params | entry.shown_axes | of_cell
+
+
+def _check_filter(axis: str, texts: set[str], rows: list[dict[str, object]]) -> None:
+    """A filter that no cell could pass is most likely misspelt."""
+    values = {row[axis] for row in rows if axis in row}
+    if not values:
+        raise StudyError(unknown("axis", axis, {name for row in rows for name in row}))
+    for text in sorted(texts):
+        if not any(_is_written_as(value, text) for value in values):
+            raise StudyError(unknown("value", text, map(str, values), f" for {axis}"))
+
+
+def _is_one_of(value: object, texts: set[str]) -> bool:
+    return any(_is_written_as(value, text) for text in texts)
+
+
+def _is_written_as(value: object, text: str) -> bool:
+    if isinstance(value, bool):
+        return str(value).lower() == text.lower()
+    if not isinstance(value, int | float):
+        return str(value) == text
     try:
-        if isinstance(value, bool):
-            return str(value).lower() == text.lower()
-        return value == float(text) if isinstance(value, int | float) else str(value) == text
+        return value == float(text)
     except ValueError:
         return False

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
-from scalestudy.config.schema import Experiment, Study, Target
+from scalestudy.config.convergence_keys import Target
+from scalestudy.config.schema import Experiment, Study
 from scalestudy.core.cell import TUNABLE
 from scalestudy.core.keys import Role, SearchKey, Tuning
 from scalestudy.core.means import mean_to_target
@@ -21,13 +22,17 @@ from scalestudy.study.entry import Entry
 from scalestudy.study.searches import with_recipe
 from scalestudy.tasks.images.augment import STRENGTHS, level
 
+# How the notes in the tables name the settings.
 _WORDS = {"lr": "rate", "augmentation": "augmentation", "warmup_epochs": "warm-up", "batch": "batch"}
-_BOUNDS = {"lr": (), "augmentation": (0, len(STRENGTHS) - 1), "warmup_epochs": (0,), "batch": (1,)}
+# No candidate could lie beyond these levels.
+_NATURAL_LIMITS = {"lr": (), "augmentation": (0, len(STRENGTHS) - 1), "warmup_epochs": (0,), "batch": (1,)}
 
 
 def arrival(curve: Sequence[CurvePoint], target: Target | None) -> CurvePoint | None:
     """The first validation that meets the target."""
-    return next((point for point in curve if target and target.is_met(point.val_accuracy, point.val_loss)), None)
+    if target is None:
+        return None
+    return next((point for point in curve if target.is_met(point.val_accuracy, point.val_loss)), None)
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Candidate:
 
     @cached_property
     def statuses(self) -> list[str | None]:
+        """How each trial ended. None for one that has no result."""
         return [stored.result.outcome["status"] if stored.result else None for stored in self._stored]
 
     @cached_property
@@ -48,56 +54,69 @@ class Candidate:
 
     @cached_property
     def _curves(self) -> list[list[CurvePoint]]:
-        """None at all, unless every trial ran to its end."""
+        """The trials' learning curves. There are none at all unless every trial ran to its end."""
         return [learning_curve(stored) for stored in self._stored] if set(self.statuses) == {"done"} else []
 
+    @cached_property
+    def _arrivals(self) -> list[CurvePoint | None]:
+        return [arrival(curve, self.experiment.target) for curve in self._curves]
+
     def at_end(self, figure: str) -> float:
+        """The mean of a figure at the trials' last validations. NaN unless every trial has one."""
         return fmean(getattr(curve[-1], figure) for curve in self._curves) if self.has_learnt else math.nan
 
     def to_target(self, figure: str) -> float:
-        """NaN unless every trial met it."""
-        arrivals = [arrival(curve, self.experiment.target) for curve in self._curves]
-        values = [getattr(point, figure) if point else math.nan for point in arrivals]
-        return mean_to_target(values)
+        """The mean of a figure where the trials met the target. NaN unless every trial met it."""
+        return mean_to_target([getattr(point, figure) if point else math.nan for point in self._arrivals])
 
     def level(self, setting: str) -> float:
+        """The candidate's value of a tuned setting, as a number by which candidates can be ordered."""
         return level(getattr(self.trials[0].cell, "batch_per_device" if setting == "batch" else setting))
 
     @property
     def has_reached(self) -> bool:
-        return self.has_learnt and all(arrival(curve, self.experiment.target) for curve in self._curves)
+        return self.has_learnt and all(self._arrivals)
 
     @property
     def has_learnt(self) -> bool:
+        """Whether every trial ran to its end and was validated."""
         return bool(self._curves) and all(self._curves)
 
     @property
-    def timing(self) -> tuple[frozenset[str], bool]:
-        """The device models that it ran on, and whether its times are in doubt."""
-        models = frozenset(stored.result.device_model for stored in self._stored if stored.result)
-        return models, any(stored.unreliable for stored in self._stored)
+    def has_time_to_target(self) -> bool:
+        return self.to_target("train_seconds") > 0
 
     @property
-    def _soonness(self) -> float:
-        """Where a command prints no steps, the number of validations stands for the samples."""
+    def device_models(self) -> frozenset[str]:
+        return frozenset(stored.result.device_model for stored in self._stored if stored.result)
+
+    @property
+    def has_unreliable_times(self) -> bool:
+        return any(stored.unreliable for stored in self._stored)
+
+    @property
+    def _work_to_target(self) -> float:
+        """The samples to the target. Where a command prints no steps, the number of validations stands for them."""
         if self.at_end("samples") > 0 or not self.has_reached:
             return self.to_target("samples")
-        target = self.experiment.target
-        return fmean(curve.index(met) for curve in self._curves if (met := arrival(curve, target)))
+        return fmean(curve.index(point) for curve, point in zip(self._curves, self._arrivals, strict=True) if point)
 
     def rank(self, goal: str) -> tuple[float, ...]:
-        """The least wins. Samples stand for time, which at one batch differs by little but noise."""
+        """The candidate with the least rank wins. Samples stand for time, which at one batch differs by noise alone."""
         # If no candidate learns, the most cautious is repeated, and that is the point's result.
         if not self.has_learnt:
             return math.inf, math.inf, math.inf, self.level("lr"), -self.level("warmup_epochs")
-        ends = [-self.at_end("val_accuracy"), self.at_end("val_loss")]
-        by_loss = bool(self.experiment.target and self.experiment.target.val_loss)
-        figures = [self._soonness if goal == "target" else 0, *(ends[::-1] if by_loss else ends)]
+        work = self._work_to_target if goal == "target" else 0
+        error, loss = -self.at_end("val_accuracy"), self.at_end("val_loss")
+        target = self.experiment.target
+        figures = (work, loss, error) if target and target.val_loss else (work, error, loss)
         return tuple(math.inf if math.isnan(figure) else figure for figure in figures)
 
 
 @dataclass(frozen=True)
 class Search:
+    """The candidates of one point."""
+
     candidates: list[Candidate]
 
     @cached_property
@@ -115,19 +134,30 @@ class Search:
     def notes(self, chosen: Candidate) -> list[str]:
         if not chosen.has_learnt:
             return ["no candidate ran to its end"]
-        return [note for setting in TUNABLE for note in _at_edge(setting, chosen, self.candidates)]
+        return [note for setting in TUNABLE for note in _edge_notes(setting, chosen, self.candidates)]
 
 
-def _fastest(searches: list[Search], own_batch: int) -> tuple[Search, Candidate, list[str]]:
-    """Of every batch and recipe, the soonest at the target, whatever the goal of the other points."""
-    soonest = [search.best("target") for search in searches]
-    arrived = [one for one in soonest if one.to_target("train_seconds") > 0]
-    own = next(one for one in soonest if one.level("batch") == own_batch)
-    winner = min(arrived, key=lambda one: one.to_target("train_seconds"), default=own)
-    notes = list(_at_edge("batch", winner, soonest)) if arrived else ["no trial of the baseline met the target"]
-    if len(arrived) > 1 and (len({one.timing[0] for one in arrived}) > 1 or any(one.timing[1] for one in arrived)):
+def _fastest(searches: list[Search], configured_batch: int) -> tuple[Search, Candidate, list[str]]:
+    """The candidate that is soonest at the target, of every batch and whatever the goal; its search; and notes on it.
+
+    If no candidate gets there, the best one at the configured batch is taken.
+    """
+    best_by_batch = [search.best("target") for search in searches]
+    arrived = [candidate for candidate in best_by_batch if candidate.has_time_to_target]
+    if arrived:
+        winner = min(arrived, key=lambda candidate: candidate.to_target("train_seconds"))
+        notes = list(_edge_notes("batch", winner, best_by_batch))
+    else:
+        winner = next(candidate for candidate in best_by_batch if candidate.level("batch") == configured_batch)
+        notes = ["no trial of the baseline met the target"]
+    if len(arrived) > 1 and not _times_are_comparable(arrived):
         notes.append("its batch was chosen from trials that are unreliable or ran on different device models")
-    return searches[soonest.index(winner)], winner, notes
+    return searches[best_by_batch.index(winner)], winner, notes
+
+
+def _times_are_comparable(candidates: list[Candidate]) -> bool:
+    ran_alike = len({candidate.device_models for candidate in candidates}) == 1
+    return ran_alike and not any(candidate.has_unreliable_times for candidate in candidates)
 
 
 def _tuning(chose_lr: bool, chose_batch: bool) -> Tuning:
@@ -136,32 +166,31 @@ def _tuning(chose_lr: bool, chose_batch: bool) -> Tuning:
     return Tuning.BATCH if chose_batch else Tuning.NONE
 
 
-def _at_edge(setting: str, winner: Candidate, candidates: list[Candidate]) -> Iterator[str]:
-    levels, own = {candidate.level(setting) for candidate in candidates}, winner.level(setting)
-    if len(levels) > 1 and own in (min(levels), max(levels)) and own not in _BOUNDS[setting]:
-        yield f"the tuned {_WORDS[setting]} is at the {'lower' if own == min(levels) else 'upper'} edge of its range"
+def _edge_notes(setting: str, winner: Candidate, candidates: list[Candidate]) -> Iterator[str]:
+    """A note if the winner has the least or the greatest value that was tried, as a better one may lie beyond."""
+    levels = {candidate.level(setting) for candidate in candidates}
+    chosen = winner.level(setting)
+    if len(levels) > 1 and chosen in (min(levels), max(levels)) and chosen not in _NATURAL_LIMITS[setting]:
+        edge = "lower" if chosen == min(levels) else "upper"
+        yield f"the tuned {_WORDS[setting]} is at the {edge} edge of its range"
 
 
 class Searches:
-    def __init__(self, study: Study, entries: list[Entry], store: Store) -> None:
-        self._study = study
-        self._store = store
-        found: dict[SearchKey, dict[tuple[object, ...], dict[str, Entry]]] = defaultdict(lambda: defaultdict(dict))
-        for trial in entries:
-            if trial.role == Role.TRIAL:
-                recipe = tuple(getattr(trial.cell, setting) for setting in TUNABLE)
-                found[trial.searches[0]][recipe].setdefault(trial.cell.name, trial)
-        self.searches = {
-            name: Search([self._candidate(list(trials.values())) for trials in recipes.values()])
-            for name, recipes in found.items()
-        }
+    """All searches of a study, with what the store has of their trials."""
 
-    def _candidate(self, trials: list[Entry]) -> Candidate:
-        return Candidate(trials, self._study.experiments[trials[0].axes["experiment"]], self._store)
+    def __init__(self, study: Study, entries: list[Entry], store: Store) -> None:
+        trials_by_search: dict[SearchKey, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            if entry.role == Role.TRIAL:
+                trials_by_search[entry.searches[0]].append(entry)
+        self.searches = {
+            key: _search_of(trials, study.experiments[key.family.experiment], store)
+            for key, trials in trials_by_search.items()
+        }
 
     def trials_for(self, entry: Entry) -> list[str]:
         """The cells whose results choose a repeat's recipe."""
-        candidates = (candidate for name in entry.searches for candidate in self.searches[name].candidates)
+        candidates = (candidate for key in entry.searches for candidate in self.searches[key].candidates)
         return [trial.cell.name for candidate in candidates for trial in candidate.trials]
 
     def choice_of(self, entry: Entry) -> str:
@@ -169,29 +198,45 @@ class Searches:
         return hashlib.sha256(" ".join(self.trials_for(entry)).encode()).hexdigest()[:12]
 
     def settle(self, entries: list[Entry]) -> list[Entry]:
-        """With each waiting repeat replaced by the winner's, where there is one."""
+        """The entries, with each waiting repeat replaced by the winner's, where there is a winner."""
         settled: dict[object, Entry] = {}
-        for entry in (self._settled(one) if one.role == Role.WAITING else one for one in entries):
-            place = entry.series, entry.role, entry.cell, entry.role == Role.WAITING and entry.searches
-            if same := settled.get(place):  # The time baseline is a point that the series has already.
-                entry = replace(same, is_time_baseline=True, tuning=entry.tuning, tuning_note=entry.tuning_note)
+        for planned in entries:
+            entry = self._settled(planned) if planned.role == Role.WAITING else planned
+            # Two stand-ins with one cell may yet become two cells, if they wait for different searches.
+            awaited = entry.searches if entry.role == Role.WAITING else ()
+            place = (entry.series, entry.role, entry.cell, awaited)
+            if place in settled:  # The time baseline has turned out to be a point that the series has already.
+                point = settled[place]
+                entry = replace(point, is_time_baseline=True, tuning=entry.tuning, tuning_note=entry.tuning_note)
             settled[place] = entry
         return list(settled.values())
 
     def _settled(self, entry: Entry) -> Entry:
-        searches = [self.searches[name] for name in entry.searches]
-        search, winner, notes = searches[0], searches[0].winner, list[str]()
-        if winner is None or not all(one.winner for one in searches):
+        searches = [self.searches[key] for key in entry.searches]
+        search, winner = searches[0], searches[0].winner
+        if winner is None or any(other.winner is None for other in searches):
             return replace(entry, tuning=Tuning.PENDING)
-        if not entry.listed:
+        notes: list[str] = []
+        if not entry.listed:  # It is the time baseline, whose batch is chosen too.
             search, winner, notes = _fastest(searches, entry.cell.batch_per_device)
-            total = winner.trials[0].cell.global_batch
-            entry = replace(
-                entry, axes=entry.axes | {"global_batch": total}, cell=replace(entry.cell, global_batch=total)
-            )
+            entry = _with_global_batch(entry, winner.trials[0].cell.global_batch)
         if entry.is_baseline or entry.axes["recipe"] != UNCHANGED:
             notes += search.notes(winner)
         chose_lr = winner.has_learnt and len({candidate.level("lr") for candidate in search.candidates}) > 1
-        chose_batch = len(searches) > 1 and winner.to_target("train_seconds") > 0
+        chose_batch = len(searches) > 1 and winner.has_time_to_target
         entry = with_recipe(entry, {setting: getattr(winner.trials[0].cell, setting) for setting in TUNABLE})
         return replace(entry, role=Role.REPEAT, tuning=_tuning(chose_lr, chose_batch), tuning_note="; ".join(notes))
+
+
+def _search_of(trials: list[Entry], experiment: Experiment, store: Store) -> Search:
+    """The series of a family may each list the same trial, which counts once."""
+    by_recipe: dict[tuple[object, ...], dict[str, Entry]] = defaultdict(dict)
+    for trial in trials:
+        recipe = tuple(getattr(trial.cell, setting) for setting in TUNABLE)
+        by_recipe[recipe].setdefault(trial.cell.name, trial)
+    return Search([Candidate(list(by_name.values()), experiment, store) for by_name in by_recipe.values()])
+
+
+def _with_global_batch(entry: Entry, global_batch: int) -> Entry:
+    cell = replace(entry.cell, global_batch=global_batch)
+    return replace(entry, axes=entry.axes | {"global_batch": global_batch}, cell=cell)

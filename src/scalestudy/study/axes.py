@@ -3,20 +3,38 @@
 from dataclasses import dataclass
 from typing import Any
 
-from scalestudy.config.schema import EVERY_MODEL, Experiment, Study
-from scalestudy.core.cell import NETWORK, TUNABLE
+from scalestudy.config.experiments import (
+    KINDS,
+    RECIPE_KEYS,
+    NetworkExperiment,
+    TrainingExperiment,
+    also_runs_unchanged,
+    axes_of,
+    lr_rules_of,
+)
+from scalestudy.config.schema import Study
+from scalestudy.core.cell import TUNABLE
+from scalestudy.core.keys import AXES_OF_EVERY_TABLE, UNKNOWN
+from scalestudy.core.measures import Measure
 
-ALWAYS_SHOWN = ("experiment", "hardware", "engine", "model", "dataset", "sync", "scaling", "devices", "global_batch")
-UNKNOWN = "unknown"  # The dataset and the sync of a command that names none.
+__all__ = ["UNKNOWN"]
+
 FIXED = "fixed"  # The scaling of an experiment that sets `global_batch`.
 # The values of the axis `recipe`. The last is that of a time baseline which is no other point of its series.
 CONFIGURED, TUNED, UNCHANGED, FASTEST = "configured", "tuned", "unchanged", "fastest"
-# A throughput cell has nothing to learn. Its rate is small and unscaled, so that no batch makes it diverge.
-DEFAULT_LR = {"throughput": 0.0001, "convergence": 0.01}
-_OF_RECIPES = (
-    *("image_size", "optimizer", "momentum", "weight_decay", "label_smoothing", "precision", "channels_last"),
-    *("compile", "schedule"),
+# A throughput cell has nothing to learn. Its learning rate is small, so that it never diverges.
+DEFAULT_LR = {Measure.THROUGHPUT: 0.0001, Measure.CONVERGENCE: 0.01}
+
+# The order of columns, labels and cells. An axis that is not named here follows these, so a new one needs no entry.
+_LEADING_AXES = (
+    *("engine", "model", "dataset", "sync", "scaling", "image_size", "batch", "base_lr", "lr_rule", "recipe"),
+    *("optimizer", "momentum", "weight_decay", "label_smoothing", "augmentation", "precision", "channels_last"),
+    *("compile", "epochs", "schedule", "warmup_epochs"),
 )
+# `devices` and `global_batch` tell the points of one series apart, and the key `lr` is the axis `base_lr`.
+_DECLARED_AXES = [name for kind in KINDS for name in axes_of(kind) if name not in ("devices", "global_batch", "lr")]
+SERIES_AXES = tuple(dict.fromkeys([*_LEADING_AXES, *_DECLARED_AXES]))
+_BUILT_IN_KIND = {kind.kind_measure: kind for kind in KINDS if not kind.is_command}
 
 
 @dataclass(frozen=True)
@@ -27,73 +45,67 @@ class TableAxis:
     is_param: bool = False
 
 
-def series_axes(experiment: Experiment, model: str) -> dict[str, list[Any]]:
-    """The built-in axes that tell one series from another, under their column names."""
-
-    def for_model(values: dict[str, list[Any]] | None) -> list[Any]:
-        return (values or {}).get(model) or (values or {}).get(EVERY_MODEL) or []
-
-    converges = experiment.measure == "convergence"
-    unknown = {key: [UNKNOWN] for key in ("dataset", "sync") if key not in experiment.model_fields_set}
-    axes: dict[str, list[Any]] = {
-        "engine": experiment.engine,
+def series_axes(experiment: TrainingExperiment, model: str) -> dict[str, list[Any]]:
+    """The values of each built-in axis that tells one series from another, under the name of its column."""
+    derived: dict[str, list[Any]] = {
         "model": [model],
-        "dataset": experiment.dataset,
-        "sync": experiment.sync,
-        "scaling": [FIXED] if experiment.global_batch else experiment.scaling,
-        "image_size": experiment.image_size or [None],
-        "batch": for_model(experiment.batch),
-        "base_lr": for_model(experiment.lr) or [DEFAULT_LR[experiment.measure]],
-        "lr_rule": experiment.lr_rule if converges or experiment.lr else ["none"],
+        "base_lr": experiment.values_for("lr", model) or [DEFAULT_LR[experiment.kind_measure]],
+        "lr_rule": lr_rules_of(experiment),
         "recipe": _recipes(experiment),
-        "optimizer": experiment.optimizer,
-        "momentum": experiment.momentum,
-        "weight_decay": experiment.weight_decay,
-        "label_smoothing": experiment.label_smoothing,
-        "augmentation": experiment.augmentation,
-        "precision": experiment.precision,
-        "channels_last": experiment.channels_last,
-        "compile": experiment.compile,
-        "epochs": experiment.epochs or [None],
-        "schedule": experiment.schedule if converges else [None],
-        "warmup_epochs": experiment.warmup_epochs if converges else [None],
+        **params_as_axes(experiment),
     }
-    return axes | unknown | params_as_axes(experiment) if experiment.is_command else axes
+    if experiment.global_batch:
+        derived["scaling"] = [FIXED]
+    return {name: derived.get(name) or _declared_values(experiment, name, model) or [None] for name in SERIES_AXES}
 
 
-def _recipes(experiment: Experiment) -> list[str]:
+def _declared_values(experiment: TrainingExperiment, name: str, model: str) -> list[Any] | None:
+    """For an axis that only built-in engines have, a command shows the default. One of another measure has no value."""
+    if name in axes_of(type(experiment)):
+        return experiment.values_for(name, model)
+    built_in_kind = _BUILT_IN_KIND[experiment.kind_measure]
+    return built_in_kind.model_fields[name].default if name in axes_of(built_in_kind) else None
+
+
+def _recipes(experiment: TrainingExperiment) -> list[str]:
     if experiment.tune is None:
         return [CONFIGURED]
-    both = bool(experiment.global_batch) if experiment.tune.unchanged is None else experiment.tune.unchanged
-    return [TUNED, UNCHANGED] if both else [TUNED]
+    return [TUNED, UNCHANGED] if also_runs_unchanged(experiment) else [TUNED]
 
 
-def params_as_axes(experiment: Experiment) -> dict[str, list[str]]:
-    """The params of a command that stand for an axis of the built-in recipe, such as `precision`, in its column."""
+def params_as_axes(experiment: TrainingExperiment) -> dict[str, list[str]]:
+    """The params of a command that stand for an axis of the built-in recipe, such as `precision`, in its column.
+
+    Tuning copies its axes into the cell, so no param stands for one of those.
+    """
     if not experiment.is_command:
         return {}
-    return {name: values for name, values in experiment.params.items() if name in _OF_RECIPES and name not in TUNABLE}
+    return {
+        name: values
+        for name, values in experiment.params.items()
+        if name in RECIPE_KEYS and name in SERIES_AXES and name not in TUNABLE
+    }
 
 
-def other_params(experiment: Experiment) -> dict[str, list[str]]:
+def other_params(experiment: TrainingExperiment) -> dict[str, list[str]]:
     """The params that have a column of their own."""
     as_axes = params_as_axes(experiment)
     return {name: values for name, values in experiment.params.items() if name not in as_axes}
 
 
-def varying_axes(experiment: Experiment) -> list[TableAxis]:
-    """The axes and params that have more than one value for some model."""
+def varying_axes(experiment: TrainingExperiment) -> list[TableAxis]:
+    """The axes and params that have more than one value for some model. A label always names the model itself."""
     by_model = [series_axes(experiment, model) for model in experiment.model]
-    varying = [TableAxis(name) for name in by_model[0] if any(len(axes[name]) > 1 for axes in by_model)]
+    varying = [TableAxis(name) for name in SERIES_AXES if any(len(axes[name]) > 1 for axes in by_model)]
     varying += [TableAxis(name, is_param=True) for name, values in other_params(experiment).items() if len(values) > 1]
     return varying
 
 
 def table_axes(study: Study) -> list[TableAxis]:
     """The axes that every table has, and then any other that varies, in the order of their columns."""
-    axes = [TableAxis(name) for name in ALWAYS_SHOWN]
+    axes = [TableAxis(name) for name in AXES_OF_EVERY_TABLE]
     for experiment in study.experiments.values():
-        if experiment.measure != NETWORK:
+        if not isinstance(experiment, NetworkExperiment):
             axes += varying_axes(experiment)
     if any(experiment.tune for experiment in study.experiments.values()):
         axes.append(TableAxis("recipe"))

@@ -1,39 +1,58 @@
 """What is known of each sync without running it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-_BOTH = ("mxnet", "torch")
-_BY_ELEMENT = ("sgd", "nesterov", "adamw")  # LARS needs the length of a whole array.
+from scalestudy.core.engines import BUILT_IN_ENGINES, TORCH
+
+_WITH_SERVER = tuple(name for name, engine in BUILT_IN_ENGINES.items() if engine.server_module)
+_ELEMENTWISE = ("sgd", "nesterov", "adamw")  # The optimisers that can update part of an array. LARS needs all of it.
 
 
-@dataclass(frozen=True)
-class Kind:
-    engines: tuple[str, ...] = _BOTH
-    algorithm: str = ""  # MODULE:CLASS in this package, for the engines that have none of their own.
-    options: dict[str, int | float] = field(default_factory=dict)  # Each has the type of its default.
+class OnlyModels(NamedTuple):
+    pattern: str  # Matches the names of the models.
+    words: str  # Names them in a message.
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyncKind:
+    engines: tuple[str, ...] = tuple(BUILT_IN_ENGINES)
+    algorithm: str = ""  # MODULE:CLASS in this package, for the engines that have no implementation of their own.
+    options: dict[str, int | float] = field(default_factory=dict)  # Each option has the type of its default.
+    may_be_zero: tuple[str, ...] = ()  # Every other option must be above zero.
+    period_option: str = ""  # The option that counts the steps from one exchange to the next.
     is_exact: bool = False  # Whether N devices take the steps of one, up to rounding.
-    splits_update: bool = False
-    scales_loss: bool = False  # As `precision: fp16` needs.
-    optimizers: tuple[str, ...] = (*_BY_ELEMENT, "lars")
-    models: str = ".*"
+    is_plain_sum: bool = False  # Whether it only sums gradients, so that it can be simulated, and timed as a path.
+    splits_update: bool = False  # Whether each device or server updates only a part of the weights.
+    scales_loss: bool = False  # Whether it has the loss scaling that `precision: fp16` needs.
+    can_be_compiled: bool = True
+    optimizers: tuple[str, ...] = (*_ELEMENTWISE, "lars")
+    models: OnlyModels | None = None  # None if it runs every model.
 
 
-OWN = Kind()
 SYNCS = {
-    "allreduce": Kind(is_exact=True, scales_loss=True),
-    "sharded": Kind(is_exact=True, splits_update=True, optimizers=_BY_ELEMENT),
-    "fp16": Kind(algorithm="half:Half"),
-    "local-sgd": Kind(algorithm="local_sgd:LocalSGD", options={"k": 8}),
-    "conservative": Kind(algorithm="conservative:Conservative", options={"inner_steps": 3, "penalty": 1.0}),
-    "hybrid": Kind(
-        ("torch",), is_exact=True, splits_update=True, optimizers=_BY_ELEMENT, models="alexnet|vgg.*|lenet.*"
+    "allreduce": SyncKind(is_exact=True, is_plain_sum=True, scales_loss=True),
+    "sharded": SyncKind(is_exact=True, splits_update=True, optimizers=_ELEMENTWISE),
+    "fp16": SyncKind(algorithm="half:Half"),
+    "local-sgd": SyncKind(algorithm="local_sgd:LocalSGD", options={"k": 8}, period_option="k"),
+    "conservative": SyncKind(
+        algorithm="conservative:Conservative", options={"inner_steps": 3, "penalty": 1.0}, may_be_zero=("penalty",)
     ),
-    "ps": Kind(("mxnet",), is_exact=True, splits_update=True, scales_loss=True),
-    # A normalised step for each push would multiply the rate by the number of workers.
-    "ps-async": Kind(("mxnet",), splits_update=True, scales_loss=True, optimizers=("sgd", "nesterov")),
-    "ps-2bit": Kind(("mxnet",), options={"threshold": 0.5}, splits_update=True, scales_loss=True),
+    "hybrid": SyncKind(
+        engines=(TORCH.name,),
+        is_exact=True,
+        splits_update=True,
+        can_be_compiled=False,
+        optimizers=_ELEMENTWISE,
+        models=OnlyModels("alexnet|vgg.*|lenet.*", "AlexNet, VGG and lenet"),
+    ),
+    "ps": SyncKind(engines=_WITH_SERVER, is_exact=True, is_plain_sum=True, splits_update=True, scales_loss=True),
+    # LARS and AdamW normalise each push, which would multiply the learning rate by the number of workers.
+    "ps-async": SyncKind(engines=_WITH_SERVER, splits_update=True, scales_loss=True, optimizers=("sgd", "nesterov")),
+    "ps-2bit": SyncKind(engines=_WITH_SERVER, options={"threshold": 0.5}, splits_update=True, scales_loss=True),
 }
+_OF_USERS = SyncKind()  # Nothing is assumed of a user's own sync.
 
 
-def kind_of(sync: str) -> Kind:
-    return SYNCS.get(sync, OWN)
+def kind_of(sync: str) -> SyncKind:
+    return SYNCS.get(sync, _OF_USERS)

@@ -1,14 +1,12 @@
 """The model names of each engine, known without importing it."""
 
-import re
 from dataclasses import dataclass
 
-ENGINE_VERSIONS = {"mxnet": "1.9.1", "torch": "2.14.1"}
-PRECISIONS = {"mxnet": ("fp32", "fp16"), "torch": ("fp32", "fp16", "bf16")}
+from scalestudy.core.engines import MXNET, TORCH
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelInput:
     """The input that a model was designed for. Synthetic data takes this shape."""
 
     image_size: int = 224
@@ -18,10 +16,11 @@ class Model:
 
 
 def _family(pattern: str, variants: str) -> list[str]:
+    """The names that the pattern gives with each of the variants, which spaces separate."""
     return [pattern.format(variant) for variant in variants.split()]
 
 
-_IMAGENET = [
+_GLUONCV_IMAGENET = [
     *("alexnet", "darknet53", "dla34", "googlenet", "resnet50", "resnet152"),
     *_family("densenet{}", "121 161 169 201"),
     *_family("hrnet_w{}_c", "18 18_small_v1 18_small_v2 30 32 40 44 48 64"),
@@ -43,7 +42,7 @@ _IMAGENET = [
     *_family("squeezenet{}", "1.0 1.1"),
     *_family("vgg{}", "11 13 16 19 11_bn 13_bn 16_bn 19_bn"),
 ]
-_CIFAR = [
+_GLUONCV_CIFAR = [
     "resnet20",
     *_family("cifar_resnet{}", "20_v1 56_v1 110_v1 20_v2 56_v2 110_v2"),
     *_family("cifar_residualattentionnet{}", "56 92 452"),
@@ -73,25 +72,20 @@ _TORCHVISION_SIZES = {
     **dict.fromkeys(_family("swin_v2_{}", "t s b"), 256),
     **dict.fromkeys(["inceptionv3", "inception_v3"], 299),
 }
-_LENETS = dict.fromkeys(["lenet", "lenet_smooth", "lenet_smooth_bn"], Model(28, 10, channels=1, any_channels=True))
+_LENETS = dict.fromkeys(["lenet", "lenet_smooth", "lenet_smooth_bn"], ModelInput(28, 10, channels=1, any_channels=True))
 
 MODELS = {
-    "mxnet": {
+    MXNET.name: {
         **_LENETS,
-        **dict.fromkeys(_IMAGENET, Model()),
-        **dict.fromkeys(_CIFAR, Model(32, classes=10)),
-        **dict.fromkeys(["inceptionv3", "xception", "xception71"], Model(299)),
-        "nasnet_6_4032": Model(331),
+        **dict.fromkeys(_GLUONCV_IMAGENET, ModelInput()),
+        **dict.fromkeys(_GLUONCV_CIFAR, ModelInput(32, classes=10)),
+        **dict.fromkeys(["inceptionv3", "xception", "xception71"], ModelInput(299)),
+        "nasnet_6_4032": ModelInput(331),
     },
-    "torch": {
+    TORCH.name: {
         **_LENETS,
-        **dict.fromkeys(_TORCHVISION, Model()),
-        **{name: Model(size) for name, size in _TORCHVISION_SIZES.items()},
-        "resnet20": Model(32, classes=10),
+        **dict.fromkeys(_TORCHVISION, ModelInput()),
+        **{name: ModelInput(size) for name, size in _TORCHVISION_SIZES.items()},
+        "resnet20": ModelInput(32, classes=10),
     },
 }
-
-
-def own_file(name: str) -> str | None:
-    """The file of a model or a sync such as nets/mine.py:build."""
-    return match[1] if (match := re.fullmatch(r"(.+\.py):[A-Za-z_]\w*", name)) else None

@@ -1,0 +1,103 @@
+"""The keys of `measure: convergence`: the length of a run, its target, and tuning."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from scalestudy.config.declaring import ConfigSection, axis, key
+from scalestudy.config.image_keys import Augmentation
+from scalestudy.config.values import (
+    Count,
+    DeviceCount,
+    Epochs,
+    EpochsOrZero,
+    Fraction,
+    FractionOrOne,
+    LearningRate,
+    LearningRateRule,
+    OneOrMore,
+    Positive,
+    Seed,
+    Whole,
+)
+from scalestudy.core.defaults import PARITY_MARGIN
+
+CHECKPOINT_SECONDS = 300
+CONTINUATIONS = 2
+
+
+class Target(ConfigSection):
+    val_accuracy: FractionOrOne | None = key(None, description="Met when validation accuracy is at least this.")
+    val_loss: Positive | None = key(None, description="Met when validation loss is at most this.")
+
+    def is_met(self, accuracy: float, loss: float) -> bool:
+        if self.val_accuracy is not None:
+            return accuracy >= self.val_accuracy
+        return self.val_loss is not None and loss <= self.val_loss
+
+
+class Tune(ConfigSection):
+    """Every combination of the candidates is tried at every point."""
+
+    lr: OneOrMore[LearningRate] = key(
+        example="lr: [0.01, 0.03, 0.1]", description="The learning rates to try, as they are, at every batch."
+    )
+    lr_rule: LearningRateRule = key(
+        "none",
+        description="`sqrt` or `linear` moves the candidates with the global batch. A winner is never scaled again.",
+    )
+    augmentation: OneOrMore[Augmentation] | None = key(
+        None, default_text="the experiment's", description="The strengths of augmentation to try."
+    )
+    warmup_epochs: OneOrMore[EpochsOrZero] | None = key(
+        None, default_text="the experiment's", description="The lengths of warm-up to try."
+    )
+    batch: OneOrMore[Count] | None = key(
+        None,
+        default_text="half and twice `batch`",
+        description="Other batches that the baseline may use to reach the `target` sooner. Give its own to try none.",
+    )
+    goal: Literal["target", "accuracy"] = key(
+        "target",
+        description="`target`: the fewest samples to it. `accuracy`: the best validation at the end, which also "
+        "decides if none reaches the target.",
+    )
+    unchanged: bool | None = key(
+        None, default_text="true with `global_batch`", description="Also runs every batch with the baseline's recipe."
+    )
+    repeats: Count = key(1, description="The trials of each candidate.")
+    seed: Seed = key(1_000_000, description="Trial i uses `seed + i`. These must not be seeds of the experiment.")
+
+
+class ConvergenceKeys(ConfigSection):
+    """The keys that a built-in engine and a command share."""
+
+    epochs: OneOrMore[Epochs] | None = axis(
+        None, default_text="required, except for a command", description="The length of a run. May be a fraction."
+    )
+    warmup_epochs: OneOrMore[EpochsOrZero] = axis(
+        [0.0], description="The learning rate first rises linearly for this long. Use it with a scaled one."
+    )
+    target: Target | None = key(
+        None, description="`{val_accuracy: 0.95}` or `{val_loss: 0.2}`, for the time to target."
+    )
+    parity_margin: Fraction = key(PARITY_MARGIN, description="The loss of test accuracy that still counts as parity.")
+    tune: Tune | None = key(None, description="Candidates to try at every point. See [Tuning](#tuning).")
+
+
+class SimulationKeys(ConfigSection):
+    simulate: bool = key(
+        False,
+        description="One device stands in for all, one after another. Accuracy is real; there are no times. With "
+        "`global_batch` and no `devices`, there is a simulated device for each `batch` samples.",
+    )
+    real_devices: DeviceCount = key(1, description="The most devices that a simulation runs on.")
+
+
+class CheckpointKeys(ConfigSection):
+    checkpoint_seconds: Positive = key(
+        CHECKPOINT_SECONDS, description="How often a cell saves what it needs to go on after an interruption."
+    )
+    continuations: Annotated[Whole, Field(ge=0, le=1000)] = key(
+        CONTINUATIONS, description="How often, in one run, a cell may go back into SLURM's queue at its time limit."
+    )

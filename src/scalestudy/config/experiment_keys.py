@@ -1,0 +1,178 @@
+"""The groups of keys from which the kinds of experiment are built, apart from those of a recipe and of convergence."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from scalestudy.config.declaring import ConfigSection, axis, key
+from scalestudy.config.values import (
+    EVERY_MODEL,
+    ByModel,
+    CommandWords,
+    Count,
+    DeviceCount,
+    LearningRate,
+    LearningRateRule,
+    Lines,
+    OneOrMore,
+    Params,
+    Positive,
+    Real,
+    Seed,
+    Text,
+    Whole,
+    one_of,
+)
+from scalestudy.core.cell import SYNTHETIC
+from scalestudy.core.engines import BUILT_IN_ENGINES, COMMAND, ENGINES, MXNET
+from scalestudy.core.keys import UNKNOWN
+from scalestudy.core.measures import Measure
+
+BuiltInEngineName = Annotated[str, one_of(BUILT_IN_ENGINES)]
+Workers = Literal["per_device", "per_node"]
+
+
+class CommonKeys(ConfigSection):
+    """The keys of every experiment."""
+
+    measure: Annotated[str, one_of(Measure)] = key(
+        example="measure: throughput (or convergence, or network)",
+        description="`throughput` times a few steps. `convergence` trains for epochs and scores the model. "
+        "`network` times the sync's path alone.",
+    )
+    engine: OneOrMore[Annotated[str, one_of(ENGINES)]] = axis(
+        [MXNET.name], description="A built-in framework, or your own [`command`](#a-command)."
+    )
+    devices: OneOrMore[DeviceCount] = axis(
+        [1],
+        default_text="1; for `network`, one node and two",
+        description="Device counts. The baseline runs whether it is listed or not.",
+    )
+    repeats: Count = key(3, description="Independent runs of each point. Intervals come from these alone.")
+    untimed_steps: Count = key(
+        3, description="The first steps, left out of the throughput. The first can take ten times a later one."
+    )
+    stall_seconds: Positive | None = key(
+        None,
+        default_text="60; 3600 for a command",
+        description="A cell fails when no worker has moved for this long, and for ten of its slowest steps.",
+    )
+    startup_seconds: Positive | None = key(
+        None,
+        default_text="600; 3600 for a command or `compile`",
+        description="The same limit as `stall_seconds`, until the first step has ended.",
+    )
+    time_limit_minutes: Count | None = key(
+        None,
+        default_text="20; 240 for convergence; 10 for network",
+        description="The time limit of each SLURM job. Shorter jobs start sooner.",
+    )
+    memory_gb: Annotated[Real, Field(gt=0, le=1e9)] | None = key(
+        None, default_text="2, and 8 a GPU or 4 a CPU device", description="The memory for each node of a SLURM job."
+    )
+
+
+class TrainingKeys(CommonKeys):
+    """The keys of every experiment that trains a model."""
+
+    baseline_devices: DeviceCount = key(1, description="The device count that speedups are measured against.")
+    batch: ByModel[Count] = axis({EVERY_MODEL: [32]}, description="Samples for each device of the baseline.")
+    scaling: OneOrMore[Literal["weak", "strong"]] = axis(
+        ["weak"], description="`weak` keeps the batch of each device. `strong` keeps the total, which must divide."
+    )
+    global_batch: OneOrMore[Count] | None = axis(
+        None,
+        description="Sets the total outright, in place of `scaling`. The tables then show the scaling as `fixed`.",
+    )
+    lr: ByModel[LearningRate] | None = axis(
+        None,
+        default_text="0.01; for throughput 0.0001, unscaled",
+        description="The peak learning rate at the baseline's total batch.",
+    )
+    lr_rule: OneOrMore[LearningRateRule] = axis(
+        ["linear"], description="How the learning rate grows with the global batch."
+    )
+    seed: Seed = key(0, description="Repeat i uses `seed + i`.")
+    code: Lines = key(
+        [],
+        description="More files or folders that your own model, sync or command uses. Their content is part of each "
+        "cell's name.",
+    )
+
+    def values_for(self, name: str, model: str) -> list[Any]:
+        """The values that an axis has for one model. There are none if the axis is unset."""
+        values: list[Any] | dict[str, list[Any]] = getattr(self, name) or []
+        if isinstance(values, dict):
+            values = values.get(model) or values.get(EVERY_MODEL, [])
+        return values
+
+
+class StepKeys(ConfigSection):
+    steps: Count = key(
+        20,
+        description="Timed steps. Aim for ten seconds or more. For `network`, the most times that a size is timed.",
+    )
+
+
+class MessageKeys(ConfigSection):
+    message_bytes: OneOrMore[Annotated[Whole, Field(ge=4, le=2**30)]] = key(
+        [4**power for power in range(5, 14)],
+        default_text="1 KiB to 64 MiB, in steps of 4",
+        description="The sizes of message to time.",
+    )
+
+
+class SyncKeys(ConfigSection):
+    sync: OneOrMore[Text] = axis(
+        ["allreduce"],
+        description="`allreduce`, `sharded`, `fp16`, `local-sgd`, `conservative`; on PyTorch `hybrid`; on MXNet `ps`, "
+        "`ps-async` and `ps-2bit`; or your own, as `my_sync.py:TopK`. `network` takes `allreduce` and `ps`. "
+        "See scalestudy's docs/syncs.md.",
+    )
+    ps_workers: Workers | None = key(
+        None,
+        default_text="`per_node` on GPUs, else `per_device`",
+        description="With `per_node`, one worker of a parameter server drives a node's devices, by `dist_device_sync`.",
+    )
+
+
+class BuiltInKeys(ConfigSection):
+    """What a built-in engine trains."""
+
+    # A missing model is reported with the faults between keys, so that it does not hide them.
+    model: OneOrMore[Text] = axis([], default_text="required", description="See [Models](#models).")
+    dataset: OneOrMore[Text] = axis([SYNTHETIC], description="A name from `datasets`, or a source's own name.")
+    params: Params = key({}, description="The options of the syncs, as in `{k: [4, 8]}`. Each is an axis.")
+
+
+class CommandKeys(ConfigSection):
+    """What runs a program of the user's, and reads its output."""
+
+    command: CommandWords | None = key(
+        None,
+        default_text="required",
+        example="command: python train.py --batch {batch_per_device}",
+        description="A line, or a list of words. No shell runs it.",
+    )
+    params: Params = key(
+        {},
+        description="Your own axes, as in `{width: [64, 128]}`. Each is a placeholder, and a column if it varies.",
+    )
+    model: OneOrMore[Text] = axis([COMMAND.name], description="A label, and the value of `{model}`.")
+    dataset: OneOrMore[Text] = axis([UNKNOWN], description="A label, and the value of `{dataset}`.")
+    sync: OneOrMore[Text] = axis([UNKNOWN], description="A label, and the value of `{sync}`.")
+    processes: Workers = key("per_device", description="`per_node` is for a program that drives a node's devices.")
+    environment: BuiltInEngineName | None = key(None, description="Puts that engine's Python first on the `PATH`.")
+    metrics: Lines = key(
+        [], default_text="required", description="One or more patterns with named groups, or `mlperf`."
+    )
+    metrics_scope: Literal["job", "device"] | None = key(
+        None,
+        default_text="required with `samples_per_second`",
+        description="Whether the speed that the program prints is of the whole job or of one device.",
+    )
+    accuracy_unit: Literal["fraction", "percent"] = key(
+        "fraction", description="The unit of the accuracies that no `%` follows."
+    )
+    unit: Literal["samples", "tokens"] = key("samples", description="What the program's speed counts.")
+    tokens_per_sample: Count | None = key(None, description="Turns the samples of a `step` into tokens.")

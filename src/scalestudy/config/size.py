@@ -1,0 +1,97 @@
+"""Refuses a study that is too large by arithmetic, before anything is expanded."""
+
+import math
+
+from scalestudy.config.experiments import (
+    BuiltInExperiment,
+    Experiment,
+    NetworkExperiment,
+    TrainingExperiment,
+    also_runs_unchanged,
+    axes_of,
+    lr_rules_of,
+)
+from scalestudy.config.own_files import own_file
+from scalestudy.config.schema import Study, WhatIfConfig
+from scalestudy.core.errors import StudyError
+from scalestudy.sync.catalogue import kind_of
+
+MOST_CELLS = 100_000
+MOST_PREDICTIONS = 1_000_000  # For each series.
+# The series that differ only in these axes share their baseline, so the lengths do not simply multiply.
+_AXES_OF_POINTS = ("sync", "scaling", "lr_rule", "devices", "global_batch")
+_DEFAULT_WHAT_IF_COUNTS = 3  # At least one measured device count, and twice and four times the largest.
+
+
+def check_size(study: Study) -> None:
+    sizes = {name: _count_cells(experiment) for name, experiment in study.experiments.items()}
+    cells = sum(sizes.values())
+    if cells > MOST_CELLS:
+        raise StudyError(
+            f"experiments.{max(sizes, key=sizes.__getitem__)}: the study has {cells:,} cells, over the limit of "
+            f"{MOST_CELLS:,}; shorten the lists or lower `repeats`"
+        )
+    predictions = _count_predictions(study.what_if) if study.what_if else 0
+    if predictions > MOST_PREDICTIONS:
+        raise StudyError(
+            f"what_if: its lists make {predictions:,} combinations, over the limit of {MOST_PREDICTIONS:,}; "
+            "shorten them"
+        )
+
+
+def _count_predictions(what_if: WhatIfConfig) -> int:
+    """Each kind of change is also predicted without a change."""
+    computes = 1 + len(what_if.compute_speedup) + len(what_if.device)
+    networks = 1 + len(what_if.network_speedup) + len(what_if.network_gbits)
+    batches = 1 + len(what_if.batch)
+    return computes * networks * batches * (len(what_if.devices) or _DEFAULT_WHAT_IF_COUNTS)
+
+
+def _count_cells(experiment: Experiment) -> int:
+    if isinstance(experiment, NetworkExperiment):
+        return len(experiment.engine) * len(experiment.sync) * len(experiment.devices) * experiment.repeats
+    points = _count_points(experiment)
+    recipes = 2 if also_runs_unchanged(experiment) else 1
+    return _count_baselines(experiment) * (points * recipes * experiment.repeats + _count_trials(experiment, points))
+
+
+def _count_baselines(experiment: TrainingExperiment) -> int:
+    """The combinations of the axes, and of a command's params, that each have a baseline of their own."""
+    axes = [name for name in axes_of(type(experiment)) if name not in ("model", *_AXES_OF_POINTS)]
+    baselines = sum(
+        math.prod(len(experiment.values_for(name, model)) or 1 for name in axes) for model in experiment.model
+    )
+    if experiment.is_command:
+        baselines *= math.prod(len(values) for values in experiment.params.values())
+    return baselines
+
+
+def _count_points(experiment: TrainingExperiment) -> int:
+    """The points that share one baseline, with that baseline. One device has no sync, so all syncs share its cell."""
+    algorithms = _count_algorithms(experiment) if isinstance(experiment, BuiltInExperiment) else len(experiment.sync)
+    rules = len(lr_rules_of(experiment))
+    points = algorithms if experiment.baseline_devices > 1 else 1
+    for devices in experiment.devices:
+        if experiment.global_batch:
+            totals = len(experiment.global_batch)
+        else:
+            totals = 0 if devices == experiment.baseline_devices else len(experiment.scaling)
+        points += totals * rules * (algorithms if devices > 1 else 1)
+    return points
+
+
+def _count_algorithms(experiment: BuiltInExperiment) -> int:
+    """The syncs, each with every combination of its options. A user's class is not read yet, and may take them all."""
+    count = 0
+    for sync in experiment.sync:
+        options = experiment.params if own_file(sync) else kind_of(sync).options
+        count += math.prod(len(experiment.params[name]) for name in options if name in experiment.params)
+    return count
+
+
+def _count_trials(experiment: TrainingExperiment, points: int) -> int:
+    tune = experiment.tune
+    if tune is None:
+        return 0
+    candidates = len(tune.lr) * len(tune.augmentation or [None]) * len(tune.warmup_epochs or [None])
+    return candidates * tune.repeats * (points + len(tune.batch or []))
