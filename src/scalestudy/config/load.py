@@ -17,8 +17,9 @@ from scalestudy.core.errors import StudyError
 
 DEFAULT_CONFIG = Path("config/config.yaml")
 SITE_FILE = Path("slurm/site.yaml")
-_MOST_SHOWN = 20
-_MOST_COUNTED = 1000  # Each fault's advice takes time to find, and a generated config may have a million faults.
+_MOST_FAULTS_SHOWN = 20
+# Each fault's advice takes time to find, and a generated config may have a million faults.
+_MOST_FAULTS_COUNTED = 1000
 
 
 def load_study(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Study:
@@ -65,10 +66,11 @@ def validate(values: Mapping[str, Any]) -> Study:
 
 def _listing(faults: Iterable[str]) -> str:
     """The first faults, one on each line. Empty if there are none."""
-    counted = list(itertools.islice(faults, _MOST_COUNTED))
+    counted = list(itertools.islice(faults, _MOST_FAULTS_COUNTED))
     distinct = list(dict.fromkeys(counted))
-    lines = distinct[:_MOST_SHOWN]
-    if len(distinct) > _MOST_SHOWN:
-        rest = len(distinct) - _MOST_SHOWN
-        lines.append(f"... and {rest} more" if len(counted) < _MOST_COUNTED else f"... and at least {rest} more")
+    lines = distinct[:_MOST_FAULTS_SHOWN]
+    if len(distinct) > _MOST_FAULTS_SHOWN:
+        rest = len(distinct) - _MOST_FAULTS_SHOWN
+        has_counted_all = len(counted) < _MOST_FAULTS_COUNTED
+        lines.append(f"... and {rest} more" if has_counted_all else f"... and at least {rest} more")
     return "\n".join(lines)

@@ -17,7 +17,7 @@ from scalestudy.core.errors import StudyError
 from scalestudy.sync.catalogue import kind_of
 
 MOST_CELLS = 100_000
-MOST_PREDICTIONS = 1_000_000  # For each series.
+MOST_PREDICTIONS = 1_000_000  # A what-if may ask this many of each series.
 # The series that differ only in these axes share their baseline, so the lengths do not simply multiply.
 _AXES_OF_POINTS = ("sync", "scaling", "lr_rule", "devices", "global_batch")
 _DEFAULT_WHAT_IF_COUNTS = 3  # At least one measured device count, and twice and four times the largest.

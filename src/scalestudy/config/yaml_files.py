@@ -10,7 +10,7 @@ import yaml
 from scalestudy.core.errors import StudyError
 
 DEEPEST_NESTING = 100
-MOST_VALUES = 10_000_000  # With every alias written out.
+MOST_VALUES = 10_000_000  # A file may have this many once every alias is written out.
 _MERGE_TAG = "tag:yaml.org,2002:merge"
 
 

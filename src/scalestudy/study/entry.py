@@ -18,8 +18,8 @@ class Entry:
     family: SeriesKey  # The series that share a baseline, and differ only in how the batch and the recipe grow from it.
     contest: SeriesKey  # The series that differ only in their sync and its options.
     race: SeriesKey  # The series that train one model on one dataset, and so compete for the time to their target.
-    algorithm: Algorithm  # The series' own, also on a baseline whose one device never uses it.
-    model_digest: str  # Of the user's files that the cell runs, without the file of a sync.
+    algorithm: Algorithm  # The series' algorithm, also on a baseline whose one device never uses it.
+    model_digest: str  # The digest of the user's files that the cell runs, without the file of a sync.
     cell: Cell
     dataset: Dataset | None = None  # None for synthetic data.
     repeat: int = 0

@@ -26,7 +26,7 @@ from scalestudy.tasks.images.dataset import Dataset
 __all__ = ["code_files", "entry_at", "scaled_lr"]
 
 DEFAULT_CPUS = {"cpu": 1, "gpu": 4}
-DEFAULT_DECAYS = (0.5, 0.75)  # As shares of the epochs.
+DEFAULT_DECAYS = (0.5, 0.75)  # A `step` schedule decays after these shares of the epochs.
 _LR_EXPONENTS = {"none": 0.0, "sqrt": 0.5, "linear": 1.0}
 
 Point = dict[str, Any]  # The axes of a series, with `devices` and `global_batch`.

@@ -33,7 +33,7 @@ class Series:
     race: SeriesKey
     algorithm: Algorithm
     model_digest: str = ""
-    code_digest: str = ""  # Of the user's files that a cell with several devices runs, the sync's among them.
+    code_digest: str = ""  # The digest of the user's files that a cell with several devices runs, with the sync's.
 
 
 def training_series(study: Study, name: str, experiment: TrainingExperiment) -> Iterator[Series]:
