@@ -32,7 +32,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    """Replace the file whole. One that already has the content is left alone."""
+    """Replace the file whole. A file that already has the content is left alone, and so keeps its time."""
     if not path.is_file() or path.read_bytes() != content:
         with replacing(path) as scratch:
             scratch.write_bytes(content)

@@ -1,78 +1,107 @@
 """The numbers of a table. Whether 1,234 is over a thousand is told by the table's other numbers, or refused."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from scalestudy.results.published.sheet import Line, Sheet
 
-_GROUPED = r"[1-9]\d{0,2}(?:%s\d{3})+"
+_MARKS = ".,"  # A table has one of these for its decimals, and may have the other between its thousands.
 _UNIT = re.compile(r"\s*(?:%|(?:img|image|sample)s?/s(?:ec)?)$", re.IGNORECASE)
+_LARGEST_COUNT = 10**9
 
 
 def _bare(text: str) -> str:
+    """A number without its unit, a spreadsheet's leading apostrophe, and spaces or apostrophes between thousands."""
     text = _UNIT.sub("", text.strip().removeprefix("'"))
     return re.sub(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))", "", text)
 
 
-def _read(text: str, decimal: str) -> float | None:
-    grouped = _GROUPED % re.escape(other := ".,".replace(decimal, ""))
-    point = re.escape(decimal)
-    if re.fullmatch(rf"\+?(?:(?:\d+|{grouped})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d{{1,2}})?", text):
-        return float(text.replace(other, "").replace(decimal, "."))
-    return None
+def _readings(text: str, decimal_marks: Iterable[str] = _MARKS) -> dict[str, float]:
+    """The value of the text for each of these decimal marks with which it is a number that is not negative."""
+    readings = {}
+    for decimal_mark in decimal_marks:
+        thousands_mark = "," if decimal_mark == "." else "."
+        whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands_mark}]\d{{3}})+)"
+        digits = rf"(?:{whole}(?:[{decimal_mark}]\d*)?|[{decimal_mark}]\d+)"
+        if re.fullmatch(rf"\+?{digits}(?:[eE][-+]?\d{{1,2}})?", text):
+            readings[decimal_mark] = float(text.replace(thousands_mark, "").replace(decimal_mark, "."))
+    return readings
 
 
 def parts(text: str) -> list[str]:
-    """A mean, and its deviation if it is written as 76.3 +- 0.1."""
+    """A cell's mean, and also its deviation if it is written as 76.3 +- 0.1."""
     return re.split(r"\s*(?:\N{PLUS-MINUS SIGN}|\+/?-)\s*", text, maxsplit=1)
 
 
 class Figures:
+    """Reads the numbers of a sheet. Those in `columns` show its decimal mark, unless the user gives it as `decimal`."""
+
     def __init__(self, sheet: Sheet, columns: Sequence[int], decimal: str | None) -> None:
-        self._sheet, self._given = sheet, decimal
-        self._shown: dict[str, tuple[Line, str]] = {}  # For each decimal mark, a number that can have no other.
-        self._has_whole = False
+        self._sheet, self._given_mark = sheet, decimal
+        self._evidence: dict[str, str] = {}  # For each decimal mark, the first number that can have no other.
+        self._has_whole_numbers = False
         for line in sheet.lines:
-            for text in (_bare(part) for column in columns for part in parts(line.cells[column])):
-                if len(marks := [mark for mark in ".," if _read(text, mark) is not None]) == 1:
-                    self._shown.setdefault(marks[0], (line, text))
-                self._has_whole |= text.isdecimal()
+            for column in columns:
+                for text in map(_bare, parts(line.cells[column])):
+                    readings = _readings(text)
+                    if len(readings) == 1:
+                        (mark,) = readings
+                        self._evidence.setdefault(mark, f"{text} in line {line.number}")
+                    if text.isdecimal():
+                        self._has_whole_numbers = True
 
     def read(self, line: Line, column: int, text: str | None = None) -> float:
-        text, sheet = _bare(parts(line.cells[column])[0] if text is None else text), self._sheet
-        readings = {value for mark in self._given or ".," if (value := _read(text, mark)) is not None}
-        if not readings:
-            hint = f' with "{self._given}" as its decimal mark' * bool(self._given)
-            raise sheet.error(
-                line, f'"{line.cells[column]}" under "{sheet.header[column]}" is not a positive number{hint}'
-            )
-        if len(readings) == 1:
-            return readings.pop()
-        marks = list(self._shown)
+        """The number in a cell, without its deviation; or the number in `text`, which is a part of that cell."""
+        if text is None:
+            text = parts(line.cells[column])[0]
+        text = _bare(text)
+        readings = _readings(text, self._given_mark or _MARKS)
+        values = set(readings.values())
+        if not values:
+            problem = f"{self._quote(line, column)} is not a positive number"
+            if self._given_mark:
+                problem += f' with "{self._given_mark}" as its decimal mark'
+            raise self._sheet.error(line, problem)
+        if len(values) == 1:
+            return values.pop()
+        if mark := self._mark_for_ambiguous(text):
+            return readings[mark]
+        if self._evidence:
+            reason = f"as the table has both {' and '.join(self._evidence.values())}"
+        else:
+            reason = "and no other number shows the decimal mark"
+        raise self._sheet.error(
+            line,
+            f'"{text}" is ambiguous: it may be {min(values):g} or {max(values):.0f}, {reason}; '
+            "pass `--decimal .` or `--decimal ,`",
+        )
+
+    def _mark_for_ambiguous(self, text: str) -> str | None:
+        """The decimal mark of a number such as 1,234, by the rest of the table. None if that leaves it open."""
+        if len(self._evidence) == 1:
+            (mark,) = self._evidence
+            return mark
         # Where commas part the columns, decimals have a point. Beside whole numbers, though, 1.234 may be one too.
-        if not marks and sheet.delimiter == "," and not (self._has_whole and "." in text):
-            marks = ["."]
-        if len(marks) != 1:
-            both = " and ".join(f"{text} in line {line.number}" for line, text in self._shown.values())
-            raise sheet.error(
-                line,
-                f'"{text}" is ambiguous: it may be {min(readings):g} or {max(readings):.0f}, '
-                f"{f'as the table has both {both}' if both else 'and no other number shows the decimal mark'}; "
-                "pass `--decimal .` or `--decimal ,`",
-            )
-        return _read(text, marks[0]) or 0.0
+        may_be_whole = self._has_whole_numbers and "." in text
+        if not self._evidence and self._sheet.delimiter == "," and not may_be_whole:
+            return "."
+        return None
 
     def count(self, line: Line, column: int | None) -> int | None:
-        """A whole number above 0, or None for an empty cell. In a count, 1.024 can only be thousands."""
-        if column is None or not (text := _bare(line.cells[column])):
+        """The whole number above 0 in a cell, or None if there is no such column or the cell is empty."""
+        text = "" if column is None else _bare(line.cells[column])
+        if column is None or not text:
             return None
         text = re.sub(r"\s*(?:x|gpus?|devices?|nodes?)$", "", text, flags=re.IGNORECASE)
-        whole = {value for mark in ".," if (value := _read(text, mark)) and value.is_integer()}
-        if len(whole) > 1 and column in self._sheet.columns("devices", "nodes", "devices_per_node"):
-            whole = {value for mark in self._given or self._shown if (value := _read(text, mark))}
-        if not whole or max(whole) > 10**9:
-            header = self._sheet.header[column]
-            raise self._sheet.error(
-                line, f'"{line.cells[column]}" under "{header}" is not a whole number above 0; write it out, as in 8192'
-            )
-        return int(max(whole))
+        counts = {value for value in _readings(text).values() if value > 0 and value.is_integer()}
+        # 1.024 is whole only as thousands. 8.000 is whole either way: as a batch it is thousands, and as a number of
+        # devices the table's decimal mark decides.
+        if len(counts) > 1 and column in self._sheet.columns("devices", "nodes", "devices_per_node"):
+            counts = set(_readings(text, self._given_mark or self._evidence).values())
+        if not counts or max(counts) > _LARGEST_COUNT:
+            problem = f"{self._quote(line, column)} is not a whole number above 0; write it out, as in 8192"
+            raise self._sheet.error(line, problem)
+        return int(max(counts))
+
+    def _quote(self, line: Line, column: int) -> str:
+        return f'"{line.cells[column]}" under "{self._sheet.header[column]}"'

@@ -1,45 +1,55 @@
 """The columns that tell a table's rows apart, beside their sizes."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 
 from scalestudy.results.published.headers import OTHER, REMARK
 from scalestudy.results.published.sheet import Line, Sheet
 
-_ALWAYS = ("series", "experiment", "engine", "model", "device", "dataset", "sync", "epochs")
-_IF_NEEDED = ("interconnect", "lr", REMARK)  # These may change along a series, as from one node to several.
+_ALWAYS_LABELS = ("series", "experiment", "engine", "model", "device", "dataset", "sync", "epochs")
+_LABELS_IF_NEEDED = ("interconnect", "lr", REMARK)  # These may change along a series, as from one node to several.
 
 
 def label_columns(sheet: Sheet, size_of: Callable[[Line], Hashable], taken: Sequence[int] = ()) -> dict[str, int]:
-    """By name. An unknown column of text is one; one of numbers is, only if it parts rows that are otherwise equal."""
-    found = {name: place for name in _ALWAYS if (place := sheet.column(name)) is not None}
-    others = [place for place in sheet.columns(*_IF_NEEDED, OTHER) if place not in taken]
+    """The columns that label the rows, by name. `size_of` gives a row's sizes, and `taken` has the figures' columns.
 
-    def distinct(columns: list[int]) -> int:
-        return len({(size_of(line), *(line.cells[place].casefold() for place in columns)) for line in sheet.lines})
+    An unknown column of text is a label. One of numbers is a label only if it parts rows that are otherwise equal.
+    """
+    labels = {}
+    for meaning in _ALWAYS_LABELS:
+        column = sheet.column(meaning)
+        if column is not None:
+            labels[meaning] = column
 
-    for place in sorted(others, key=lambda place: not _is_text(sheet, place)):
-        is_known = sheet.meanings[place] != OTHER
-        if (_is_text(sheet, place) and not is_known) or distinct([*found.values(), place]) > distinct(
-            [*found.values()]
-        ):
-            found[sheet.header[place] if sheet.meanings[place] in (OTHER, REMARK) else sheet.meanings[place]] = place
-        elif not is_known and any(line.cells[place] for line in sheet.lines):
-            sheet.remarks.append(f'The column "{sheet.header[place]}" of {sheet.path.name} is not used.')
-    return found
+    def distinct_rows(columns: Collection[int]) -> int:
+        return len({(size_of(line), *(line.cells[column].casefold() for column in columns)) for line in sheet.lines})
+
+    candidates = [column for column in sheet.columns(*_LABELS_IF_NEEDED, OTHER) if column not in taken]
+    of_text = [column for column in candidates if _is_text(sheet, column)]
+    of_numbers = [column for column in candidates if column not in of_text]
+    for column in of_text + of_numbers:
+        meaning, header = sheet.meanings[column], sheet.header[column]
+        is_unknown_text = meaning == OTHER and column in of_text
+        if is_unknown_text or distinct_rows([*labels.values(), column]) > distinct_rows(labels.values()):
+            labels[header if meaning in (OTHER, REMARK) else meaning] = column
+        elif meaning == OTHER and any(line.cells[column] for line in sheet.lines):
+            sheet.remarks.append(f'The column "{header}" of {sheet.path.name} is not used.')
+    return labels
 
 
 def _is_text(sheet: Sheet, column: int) -> bool:
+    """Whether a cell of the column has a letter, other than those of numbers such as 2x and 1e3."""
     return any(re.search(r"[^\W\d_xeE]", line.cells[column]) for line in sheet.lines)
 
 
 def labels_of(sheet: Sheet, columns: dict[str, int]) -> list[dict[str, str]]:
-    """For each line. Letter case parts no names."""
-    spellings: dict[tuple[str, str], str] = {}
-    return [
-        {
-            name: spellings.setdefault((name, line.cells[place].casefold().rstrip(".")), line.cells[place])
-            for name, place in columns.items()
-        }
-        for line in sheet.lines
-    ]
+    """The labels of each line. Labels that differ only in letter case or a last full stop take the first spelling."""
+    first_spellings: dict[tuple[str, str], str] = {}
+    labels_by_line = []
+    for line in sheet.lines:
+        labels = {}
+        for name, column in columns.items():
+            text = line.cells[column]
+            labels[name] = first_spellings.setdefault((name, text.casefold().rstrip(".")), text)
+        labels_by_line.append(labels)
+    return labels_by_line

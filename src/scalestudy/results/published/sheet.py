@@ -14,7 +14,8 @@ from scalestudy.core.errors import StudyError
 from scalestudy.results.published import headers
 
 _MOST_TITLE_LINES = 40
-_MERGED = (
+# A cell of these columns may be merged over several rows.
+_MAY_BE_MERGED = (
     "series",
     "engine",
     "model",
@@ -27,12 +28,12 @@ _MERGED = (
     headers.BATCH,
     headers.BATCH_EACH,
 )
-_EMPTY = re.compile(r"[-\N{EN DASH}\N{EM DASH}:?]*|n/?a|#n/a|nan|null|oom|out of memory", re.IGNORECASE)
+_NO_VALUE = re.compile(r"[-\N{EN DASH}\N{EM DASH}:?]*|n/?a|#n/a|nan|null|oom|out of memory", re.IGNORECASE)
 
 
 class Line(NamedTuple):
     number: int
-    cells: list[str]  # One for each header; empty where there is no value.
+    cells: list[str]  # There is a cell for each header. It is empty where the row has no value.
 
 
 @dataclass(frozen=True)
@@ -41,112 +42,140 @@ class Sheet:
     delimiter: str
     title: str
     header: list[str]
-    meanings: list[str]
+    meanings: list[str]  # What each column holds, in the words of `headers`.
     lines: list[Line]
     remarks: list[str]  # What a reader should know of how it was read.
 
     def columns(self, *meanings: str) -> list[int]:
-        return [place for place, meaning in enumerate(self.meanings) if meaning in meanings]
+        return [column for column, meaning in enumerate(self.meanings) if meaning in meanings]
 
     def column(self, *meanings: str) -> int | None:
-        """The one with the first of these meanings that any has."""
+        """The column with the first of these meanings that the table has. Two columns with it are refused."""
         for meaning in meanings:
-            if len(found := self.columns(meaning)) > 1:
-                names = " and ".join(f'"{self.header[place]}"' for place in found)
+            columns = self.columns(meaning)
+            if len(columns) > 1:
+                names = " and ".join(f'"{self.header[column]}"' for column in columns)
                 raise StudyError(f"{self.path}: the columns {names} both look like {meaning}; keep one, or rename one")
-            if found:
-                return found[0]
+            if columns:
+                return columns[0]
         return None
 
     def error(self, line: Line, problem: str) -> StudyError:
         return StudyError(f"{self.path}, line {line.number}: {problem}")
 
 
-def _plain(text: str) -> str:
-    """Wide forms become ordinary ones. Raised and circled digits stay, or a footnote's mark would join its number."""
-    runs = groupby(text.replace("\0", ""), lambda character: unicodedata.category(character) == "No")
-    return "".join(unicodedata.normalize("NFC" if is_mark else "NFKC", "".join(run)) for is_mark, run in runs)
-
-
 def read_sheet(path: Path) -> Sheet:
     try:
-        text = _plain(open_table(path).read())
-        tried = [(delimiter, _lines(text, delimiter)) for delimiter in ",;\t|"]
+        text = _with_ordinary_characters(open_table(path).read())
+        lines_by_delimiter = {delimiter: _lines(text, delimiter) for delimiter in ",;\t|"}
     except OSError as error:
         raise StudyError(f"{path} cannot be read: {error.strerror}") from None
     except csv.Error as error:
         raise StudyError(f"{path} cannot be read as a table ({error}); save it as CSV in UTF-8") from None
-    starts = [
-        (delimiter, lines[place:]) for delimiter, lines in tried for place in range(min(len(lines), _MOST_TITLE_LINES))
-    ]
-    if not (best := max(starts, key=lambda start: _likeness(start[1]), default=None)) or not _likeness(best[1])[0]:
-        raise StudyError(
-            f"{path} has no header that names its columns; a table of speeds needs model, devices and "
-            "samples_per_second, and one of accuracies needs global_batch and accuracy"
-        )
-    delimiter, (head, *rest) = best
-    header = [" ".join(cell.split()) for cell in head.cells]
-    title = " ".join(cell for line in dict(tried)[delimiter] if line.number < head.number for cell in line.cells)
-    sheet = Sheet(path, delimiter, title, header, headers.meanings_of(header), [], [])
-    for line in rest:
-        cells = ["" if _EMPTY.fullmatch(cell) else " ".join(cell.split()) for cell in line.cells]
-        if cells == header or re.match(r"#(?!\d)", cells[0]) or not any(cells):
-            continue
-        if not any(map(_has_figure, cells[1:])) and sum(map(bool, cells)) == 1 and not cells[0].isdecimal():
-            if any(later.number > line.number and any(map(_has_figure, later.cells[1:])) for later in rest):
-                raise sheet.error(
-                    line,
-                    f'"{" ".join(cells).strip()}" looks like a heading inside the table; make it a column, or '
-                    "remove it",
-                )
-            continue  # A footnote.
-        if re.fullmatch(r"(grand )?total|sum|average|mean", cells[0], re.IGNORECASE):
-            sheet.remarks.append(f'The row "{cells[0]}" of {path.name} is left out.')
-            continue
-        if len(cells) > len(header):
-            hint = "; a number with a comma in it needs quotation marks" * (delimiter == ",")
-            raise sheet.error(line, f"it has {len(cells)} values for {len(header)} columns{hint}")
-        sheet.lines.append(Line(line.number, _unmerged(sheet, cells + [""] * (len(header) - len(cells)))))
+    delimiter, header_index = _find_header(path, lines_by_delimiter)
+    lines = lines_by_delimiter[delimiter]
+    title = " ".join(cell for line in lines[:header_index] for cell in line.cells)
+    header = [" ".join(cell.split()) for cell in lines[header_index].cells]
+    sheet = Sheet(path, delimiter, title, header, headers.meanings_of(header), lines=[], remarks=[])
+    _add_rows(sheet, lines[header_index + 1 :])
     if not sheet.lines:
         raise StudyError(f"{path} has no rows below its header")
     return sheet
 
 
-def _unmerged(sheet: Sheet, cells: list[str]) -> list[str]:
-    """A merged cell at the left has its value only in its first row."""
-    for place in range(len(cells) if sheet.lines else 0):
-        if cells[place] or sheet.meanings[place] not in _MERGED:
-            break
-        cells[place] = sheet.lines[-1].cells[place]
-    return cells
-
-
-def _has_figure(cell: str) -> bool:
-    return bool(re.match(r"[^A-Za-z]*\d", cell))
+def _with_ordinary_characters(text: str) -> str:
+    """Wide forms become ordinary ones. Raised and circled digits stay, or a footnote's mark would join its number."""
+    runs = groupby(text.replace("\0", ""), lambda character: unicodedata.category(character) == "No")
+    return "".join(unicodedata.normalize("NFC" if is_mark else "NFKC", "".join(run)) for is_mark, run in runs)
 
 
 def _lines(text: str, delimiter: str) -> list[Line]:
-    reader, lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), []
+    """The lines that are not empty, without Markdown's stars and without the empty cells at their ends."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    lines = []
     for row in reader:
         cells = [cell.strip().strip("*") for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        lines += [Line(reader.line_num, cells)] * bool(cells)
+        if cells:
+            lines.append(Line(reader.line_num, cells))
     return lines
 
 
-def _likeness(lines: list[Line]) -> tuple[bool, int, int]:
-    """How much the first line looks like a header. A title may have some of its words, but has no figures below it."""
-    cells = lines[0].cells
-    known = sum(
-        headers.meaning_of(cell) not in (headers.OTHER, headers.REMARK, headers.IGNORED) or bool(headers.count_in(cell))
-        for cell in cells
-    )
-    is_data = (
-        any(re.fullmatch(r"[\d.,' ]+", cell) for cell in cells)
-        and known < 2
-        and headers.meaning_of(cells[0]) != "model"
-    )
-    below = next((line.cells for line in lines[1:4] if not all(map(_EMPTY.fullmatch, line.cells))), [])
-    has_rows = len(lines) == 1 or any(_has_figure(cell) and not headers.count_in(cell) for cell in below)
-    return bool(known and has_rows and not is_data and len(cells) > 1), known, -lines[0].number
+def _find_header(path: Path, lines_by_delimiter: dict[str, list[Line]]) -> tuple[str, int]:
+    """The delimiter, and the header's index among its lines. It is the first line with the most known names."""
+    ranks = {}
+    for delimiter, lines in lines_by_delimiter.items():
+        for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
+            known_names = len([cell for cell in line.cells if _is_known_name(cell)])
+            if _may_be_header(line.cells, known_names, lines_below=lines[index + 1 : index + 4]):
+                ranks[delimiter, index] = (-known_names, line.number)
+    if not ranks:
+        raise StudyError(
+            f"{path} has no header that names its columns; a table of speeds needs model, devices and "
+            "samples_per_second, and one of accuracies needs global_batch and accuracy"
+        )
+    return min(ranks, key=lambda candidate: ranks[candidate])
+
+
+def _is_known_name(cell: str) -> bool:
+    has_meaning = headers.meaning_of(cell) not in (headers.OTHER, headers.REMARK, headers.IGNORED)
+    return has_meaning or bool(headers.count_in(cell))
+
+
+def _may_be_header(cells: list[str], known_names: int, lines_below: list[Line]) -> bool:
+    """A row of data, or a title, may have a known name too. The one has numbers in it, and the other none below it."""
+    if len(cells) < 2 or known_names == 0:
+        return False
+    has_numbers = any(re.fullmatch(r"[\d.,' ]+", cell) for cell in cells)
+    if has_numbers and known_names == 1 and headers.meaning_of(cells[0]) != "model":
+        return False
+    if not lines_below:
+        return True
+    first_row = next((line.cells for line in lines_below if not all(map(_NO_VALUE.fullmatch, line.cells))), [])
+    return any(_has_figure(cell) and not headers.count_in(cell) for cell in first_row)
+
+
+def _add_rows(sheet: Sheet, lines: list[Line]) -> None:
+    """Give the sheet those of the lines below its header that are data."""
+    for index, line in enumerate(lines):
+        cells = ["" if _NO_VALUE.fullmatch(cell) else " ".join(cell.split()) for cell in line.cells]
+        is_comment = re.match(r"#(?!\d)", cells[0])
+        if cells == sheet.header or is_comment or not any(cells):
+            continue
+        if _is_lone_text(cells):
+            if any(any(map(_has_figure, later.cells[1:])) for later in lines[index + 1 :]):
+                heading = " ".join(cells).strip()
+                problem = f'"{heading}" looks like a heading inside the table; make it a column, or remove it'
+                raise sheet.error(line, problem)
+            continue  # With no figures below it, it is a footnote.
+        if re.fullmatch(r"(grand )?total|sum|average|mean", cells[0], re.IGNORECASE):
+            sheet.remarks.append(f'The row "{cells[0]}" of {sheet.path.name} is left out.')
+            continue
+        if len(cells) > len(sheet.header):
+            problem = f"it has {len(cells)} values for {len(sheet.header)} columns"
+            if sheet.delimiter == ",":
+                problem += "; a number with a comma in it needs quotation marks"
+            raise sheet.error(line, problem)
+        cells += [""] * (len(sheet.header) - len(cells))
+        if sheet.lines:
+            _fill_merged_cells(cells, sheet.lines[-1].cells, sheet.meanings)
+        sheet.lines.append(Line(line.number, cells))
+
+
+def _is_lone_text(cells: list[str]) -> bool:
+    filled_cells = [cell for cell in cells if cell]
+    return len(filled_cells) == 1 and not cells[0].isdecimal() and not any(map(_has_figure, cells[1:]))
+
+
+def _fill_merged_cells(cells: list[str], cells_above: list[str], meanings: list[str]) -> None:
+    """A merged cell at the left of a table has its value only in its first row."""
+    for column, meaning in enumerate(meanings):
+        if cells[column] or meaning not in _MAY_BE_MERGED:
+            break
+        cells[column] = cells_above[column]
+
+
+def _has_figure(cell: str) -> bool:
+    """Whether a digit comes before any letter, as in `~1,200 img/s` and not in `resnet50`."""
+    return bool(re.match(r"[^A-Za-z]*\d", cell))

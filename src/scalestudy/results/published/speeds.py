@@ -3,92 +3,123 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
+from scalestudy.core.errors import StudyError
 from scalestudy.results.published import headers
 from scalestudy.results.published.decimals import Figures
 from scalestudy.results.published.headers import BATCH, BATCH_EACH, BATCH_TOTAL, DEVICES, OTHER, SPEED, SPEED_EACH
 from scalestudy.results.published.labels import label_columns, labels_of
 from scalestudy.results.published.sheet import Line, Sheet
-from scalestudy.core.errors import StudyError
 
-_RUN = re.compile(r"(run|repeat|trial)[ _]?\d+", re.IGNORECASE)
+_RUN_HEADER = re.compile(r"(run|repeat|trial)[ _]?\d+", re.IGNORECASE)
 
 
 class Speed(NamedTuple):
+    """One measurement of a table, with the number of the line that has it."""
+
     line: int
     labels: dict[str, str]
     devices: int
     nodes: int | None
     devices_per_node: int | None
-    batch: int | None  # For each device.
-    samples_per_second: float
-    scaling: str  # If the table says.
+    batch: int | None  # The batch of each device, if the table gives a batch.
+    samples_per_second: float  # The speed of all devices together, in `unit` a second.
+    scaling: str  # It is empty unless the table says.
     unit: str
 
 
-def _counts(sheet: Sheet) -> dict[int, int]:
-    """The device count of each column that has one for its header."""
+def _counts_in_headers(sheet: Sheet) -> dict[int, int]:
+    """The device count of each column that has one for its header, in a table without a column of counts."""
     if sheet.columns(DEVICES):
         return {}
-    return {place: count for place, header in enumerate(sheet.header) if (count := headers.count_in(header))}
+    counts = {column: headers.count_in(header) for column, header in enumerate(sheet.header)}
+    return {column: count for column, count in counts.items() if count}
 
 
 def speed_columns(sheet: Sheet) -> list[int]:
-    if counts := _counts(sheet):
+    """The columns that hold speeds. There are none in a table of accuracies."""
+    if counts := _counts_in_headers(sheet):
         return list(counts)
-    named = sheet.columns(SPEED) or sheet.columns(SPEED_EACH)
-    if (
-        sheet.columns("model")
-        or not sheet.columns(DEVICES)
-        or (len(named) == 1 and not headers.model_in(sheet.header[named[0]]))
-    ):
-        return [place] if (place := sheet.column(SPEED, SPEED_EACH)) is not None else []
-    if named or sheet.columns(headers.ACCURACY, headers.ERROR):
-        return named
-    if runs := [place for place, header in enumerate(sheet.header) if _RUN.fullmatch(header)]:
+    with_unit = sheet.columns(SPEED) or sheet.columns(SPEED_EACH)
+    is_unit_alone = len(with_unit) == 1 and not headers.model_in(sheet.header[with_unit[0]])
+    if sheet.columns("model") or not sheet.columns(DEVICES) or is_unit_alone:
+        column = sheet.column(SPEED, SPEED_EACH)
+        return [] if column is None else [column]
+
+    # The table has a row for each device count, and may have a column for each model or for each run.
+    if with_unit or sheet.columns(headers.ACCURACY, headers.ERROR):
+        return with_unit
+    if runs := [column for column, header in enumerate(sheet.header) if _RUN_HEADER.fullmatch(header)]:
         return runs
-    return [place for place in sheet.columns(OTHER) if any(line.cells[place][:1].isdecimal() for line in sheet.lines)]
+    return [column for column in sheet.columns(OTHER) if _has_numbers(sheet, column)]
+
+
+def _has_numbers(sheet: Sheet, column: int) -> bool:
+    return any(re.match(r"\d", line.cells[column]) for line in sheet.lines)
 
 
 def read_speeds(sheet: Sheet, decimal: str | None) -> list[Speed]:
-    columns, counts = speed_columns(sheet), _counts(sheet)
-    if not counts and not sheet.columns(DEVICES) and not (sheet.columns("nodes") and sheet.columns("devices_per_node")):
+    """Every measured speed of the sheet. `decimal` is its decimal mark, if the user has given that."""
+    columns = speed_columns(sheet)
+    counts = _counts_in_headers(sheet)
+    has_nodes_and_their_size = sheet.columns("nodes") and sheet.columns("devices_per_node")
+    if not (counts or sheet.columns(DEVICES) or has_nodes_and_their_size):
         raise StudyError(f'{sheet.path} has no column of device counts; head one "devices" or "GPUs"')
     figures = Figures(sheet, columns, decimal)
     sizes = sheet.columns(DEVICES, "nodes", BATCH, BATCH_EACH, BATCH_TOTAL, "scaling")
-    labels = labels_of(sheet, label_columns(sheet, lambda line: tuple(line.cells[place] for place in sizes), columns))
-    models, each = _models(sheet, columns), _for_each_device(sheet, columns)
-    basis, scaling = sheet.column("basis"), sheet.column("scaling")
+    labelling = label_columns(sheet, size_of=lambda line: tuple(line.cells[size] for size in sizes), taken=columns)
+    models = _models_in_headers(sheet, columns)
+    columns_of_one_device = _columns_of_one_device(sheet, columns)
+    basis_column, scaling_column = sheet.column("basis"), sheet.column("scaling")
+
     speeds = []
-    for line, own in zip(sheet.lines, labels, strict=True):
-        for column in columns if basis is None or line.cells[basis].lower() in ("", "measured") else ():
+    for line, labels in zip(sheet.lines, labels_of(sheet, labelling), strict=True):
+        if _lower_case_cell(line, basis_column) not in ("", "measured"):
+            continue
+        for column in columns:
             if not line.cells[column]:
                 continue
-            devices, nodes, per_node = _layout(sheet, figures, line, counts.get(column))
-            if not (speed := figures.read(line, column) * (devices if column in each else 1)):
+            devices, nodes, devices_per_node = _layout(sheet, figures, line, counts.get(column))
+            speed = figures.read(line, column)
+            if speed == 0:
                 raise sheet.error(line, "its speed is 0; leave the cell empty if it was not measured")
-            model = own.get("model") or models.get(column) or sheet.path.stem
-            unit = "tokens" if "token" in sheet.header[column].lower() else "samples"
-            batch = figures.count(line, sheet.column(BATCH_EACH, BATCH_TOTAL, BATCH))
-            kind = "" if scaling is None else line.cells[scaling].lower().removesuffix(" scaling")
+            if column in columns_of_one_device:
+                speed *= devices
             speeds.append(
-                Speed(line.number, own | {"model": model}, devices, nodes, per_node, batch, speed, kind, unit)
+                Speed(
+                    line=line.number,
+                    labels=labels | {"model": labels.get("model") or models.get(column) or sheet.path.stem},
+                    devices=devices,
+                    nodes=nodes,
+                    devices_per_node=devices_per_node,
+                    batch=figures.count(line, _batch_column(sheet)),
+                    samples_per_second=speed,
+                    scaling=_lower_case_cell(line, scaling_column).removesuffix(" scaling"),
+                    unit="tokens" if "token" in sheet.header[column].lower() else "samples",
+                )
             )
     if not speeds:
         raise StudyError(f"{sheet.path} has no speed in any row")
     _check_nodes(sheet, speeds)
-    return list(_per_device(sheet, speeds))
+    return _with_batch_per_device(sheet, speeds)
 
 
-def _models(sheet: Sheet, columns: list[int]) -> dict[int, str]:
-    """Where each has a column. Those that differ only beside their unit keep their whole headers."""
-    if _counts(sheet) or sheet.columns("model") or _RUN.fullmatch(sheet.header[columns[0]]):
+def _lower_case_cell(line: Line, column: int | None) -> str:
+    return "" if column is None else line.cells[column].lower()
+
+
+def _batch_column(sheet: Sheet) -> int | None:
+    return sheet.column(BATCH_EACH, BATCH_TOTAL, BATCH)
+
+
+def _models_in_headers(sheet: Sheet, columns: list[int]) -> dict[int, str]:
+    """The model of each column, where each model has a column of its own."""
+    if _counts_in_headers(sheet) or sheet.columns("model") or _RUN_HEADER.fullmatch(sheet.header[columns[0]]):
         return {}
-    names = {place: headers.model_in(sheet.header[place]) for place in columns}
-    if len(set(names.values())) < len(names):
-        names = {place: sheet.header[place] for place in columns}
+    names = {column: headers.model_in(sheet.header[column]) for column in columns}
+    if len(set(names.values())) < len(names):  # The headers differ only beside their units, so they are kept whole.
+        names = {column: sheet.header[column] for column in columns}
     if len(set(names.values())) < len(names):
         raise StudyError(f"{sheet.path} has two columns of speeds with one header; give each its model's name")
     if any(names.values()):
@@ -96,60 +127,91 @@ def _models(sheet: Sheet, columns: list[int]) -> dict[int, str]:
     return names
 
 
-def _for_each_device(sheet: Sheet, columns: list[int]) -> list[int]:
+def _columns_of_one_device(sheet: Sheet, columns: list[int]) -> list[int]:
     """The columns whose speeds are of one device. Where a header gives no unit, the title may."""
-    units = {place: headers.unit_in(sheet.header[place]) for place in columns}
+    units = {column: headers.unit_in(sheet.header[column]) for column in columns}
     if OTHER in units.values():
-        if (unit := headers.unit_in(sheet.title)) == headers.IGNORED:
+        title_unit = headers.unit_in(sheet.title)
+        if title_unit == headers.IGNORED:
             raise StudyError(
                 f'{sheet.path}: by its title, "{sheet.title}", its figures are no speeds; give samples a second'
             )
-        sheet.remarks.append(
-            f"The figures are taken to be samples a second of "
-            f"{'each device' if unit == SPEED_EACH else 'all devices together'}."
-        )
-        units = {place: unit if own == OTHER else own for place, own in units.items()}
-    return [place for place in columns if SPEED_EACH in (units[place], sheet.meanings[place])]
+        scope = "each device" if title_unit == SPEED_EACH else "all devices together"
+        sheet.remarks.append(f"The figures are taken to be samples a second of {scope}.")
+        units = {column: title_unit if unit == OTHER else unit for column, unit in units.items()}
+    return [column for column in columns if SPEED_EACH in (units[column], sheet.meanings[column])]
 
 
 def _check_nodes(sheet: Sheet, speeds: list[Speed]) -> None:
-    firsts: dict[object, Speed] = {}
-    for one in speeds:
-        if (first := firsts.setdefault((*one.labels.values(), one.devices, one.batch), one)).nodes != one.nodes:
+    """Rows that are equal but for their nodes suggest that the column of devices counts those of one node."""
+    first_by_point: dict[object, Speed] = {}
+    for speed in speeds:
+        first = first_by_point.setdefault((*speed.labels.values(), speed.devices, speed.batch), speed)
+        if first.nodes != speed.nodes:
             raise StudyError(
-                f"{sheet.path}, lines {first.line} and {one.line} have {one.devices} devices on different numbers of "
-                'nodes; if that is the count on each node, head it "GPUs per node", or else give each its own "series"'
+                f"{sheet.path}, lines {first.line} and {speed.line} have {speed.devices} devices on different numbers "
+                'of nodes; if that is the count on each node, head it "GPUs per node", or else give each its own '
+                '"series"'
             )
 
 
-def _layout(sheet: Sheet, figures: Figures, line: Line, count: int | None) -> tuple[int, int | None, int | None]:
-    devices, nodes, per_node = (
-        figures.count(line, sheet.column(name)) for name in (DEVICES, "nodes", "devices_per_node")
-    )
-    if not (devices := count or devices or (nodes and per_node and nodes * per_node)):
+def _layout(
+    sheet: Sheet, figures: Figures, line: Line, count_in_header: int | None
+) -> tuple[int, int | None, int | None]:
+    """The devices, the nodes and the devices on each node of a line. Any two give the third."""
+    devices_in_line = figures.count(line, sheet.column(DEVICES))
+    nodes = figures.count(line, sheet.column("nodes"))
+    devices_per_node = figures.count(line, sheet.column("devices_per_node"))
+    devices = count_in_header or devices_in_line
+    if not devices and nodes and devices_per_node:
+        devices = nodes * devices_per_node
+    if not devices:
         raise sheet.error(line, "it has a speed, and no device count")
-    if nodes and (nodes > devices or (per_node and nodes * per_node < devices)):
+    if nodes and (nodes > devices or (devices_per_node and nodes * devices_per_node < devices)):
         raise sheet.error(line, f"{nodes} nodes do not fit {devices} devices; give the devices of all nodes together")
-    return devices, nodes or (math.ceil(devices / per_node) if per_node else None), per_node
+    if not nodes and devices_per_node:
+        nodes = math.ceil(devices / devices_per_node)
+    return devices, nodes, devices_per_node
 
 
-def _per_device(sheet: Sheet, speeds: list[Speed]) -> Iterator[Speed]:
-    """Under a header that does not say, a batch is global if it grows with the devices, or stays and is strong."""
-    column = sheet.column(BATCH_EACH, BATCH_TOTAL, BATCH)
-    meaning, seen = BATCH_EACH if column is None else sheet.meanings[column], defaultdict(set)
-    for one in speeds:
-        seen[*one.labels.values(), one.scaling].add((one.devices, one.batch or 0))
-    for one in speeds:
-        sizes = seen[*one.labels.values(), one.scaling]
-        stays, grows = len({batch for _, batch in sizes}) == 1, len({batch / count for count, batch in sizes}) == 1
-        is_total = meaning == BATCH_TOTAL or (
-            meaning == BATCH and (stays if one.scaling == "strong" else grows and not stays)
-        )
-        if column is not None and meaning == BATCH and len(sizes) > 1:
-            taken, other = ("the global batch", BATCH_EACH) if is_total else ("each device's batch", BATCH_TOTAL)
-            sheet.remarks.append(f'"{sheet.header[column]}" is taken to be {taken}; if it is not, head it {other}.')
-        if is_total and one.batch and one.batch % one.devices:
-            raise StudyError(
-                f"{sheet.path}, line {one.line}: a global batch of {one.batch} does not divide by {one.devices} devices"
-            )
-        yield one._replace(batch=one.batch and one.batch // one.devices) if is_total else one
+def _with_batch_per_device(sheet: Sheet, speeds: list[Speed]) -> list[Speed]:
+    """The speeds have their batches as the table gives them. Divide each that is global among its devices."""
+    column = _batch_column(sheet)
+    if column is None:
+        return speeds
+    meaning = sheet.meanings[column]
+    sizes_by_series: dict[object, set[tuple[int, int]]] = defaultdict(set)
+    for speed in speeds:
+        sizes_by_series[_series_of(speed)].add((speed.devices, speed.batch or 0))
+
+    divided = []
+    for speed in speeds:
+        is_global = meaning == BATCH_TOTAL
+        if meaning == BATCH:
+            sizes = sizes_by_series[_series_of(speed)]
+            is_global = _looks_global(sizes, speed.scaling)
+            if len(sizes) > 1:
+                taken, other = ("the global batch", BATCH_EACH) if is_global else ("each device's batch", BATCH_TOTAL)
+                sheet.remarks.append(f'"{sheet.header[column]}" is taken to be {taken}; if it is not, head it {other}.')
+        if is_global and speed.batch:
+            if speed.batch % speed.devices:
+                raise StudyError(
+                    f"{sheet.path}, line {speed.line}: a global batch of {speed.batch} does not divide by "
+                    f"{speed.devices} devices"
+                )
+            speed = speed._replace(batch=speed.batch // speed.devices)
+        divided.append(speed)
+    return divided
+
+
+def _series_of(speed: Speed) -> tuple[str, ...]:
+    return (*speed.labels.values(), speed.scaling)
+
+
+def _looks_global(sizes: set[tuple[int, int]], scaling: str) -> bool:
+    """Whether a series' batch is global, from its pairs of devices and batch, where the header does not say."""
+    stays = len({batch for _, batch in sizes}) == 1
+    if scaling == "strong":
+        return stays
+    grows_with_devices = len({batch / devices for devices, batch in sizes}) == 1
+    return grows_with_devices and not stays

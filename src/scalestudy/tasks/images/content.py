@@ -4,22 +4,24 @@ import hashlib
 import itertools
 import os
 from collections.abc import Iterable
+from functools import partial
 
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images.augment import SMALL_SIDE
 from scalestudy.tasks.images.codec import prepare
 from scalestudy.tasks.images.dataset import DEFAULT_QUALITY
-from scalestudy.tasks.images.sources.listing import Listing, Pixels
+from scalestudy.tasks.images.sources.listing import Listing, Part, Pixels
 from scalestudy.tasks.images.threads import all_cores, in_order, progress_bar
 
 
 def image_hash(split: str, index: int, label: int, image: bytes | Pixels) -> int:
-    """These are summed, so that packing can check the digest in any order. No path is in them."""
-    place = f"{split} {index} {label} {getattr(image, 'shape', '')}\n".encode()
-    return int.from_bytes(hashlib.sha256(place + bytes(image)).digest())
+    """The hash of an image, its label and its place, without its path. A sum of them can be made in any order."""
+    shape = "" if isinstance(image, bytes) else image.shape
+    return int.from_bytes(hashlib.sha256(f"{split} {index} {label} {shape}\n".encode() + bytes(image)).digest())
 
 
 def finished_digest(listing: Listing, hashes: int) -> str:
+    """The digest of a source, from the sum of its images' hashes. It is part of the names of stored cells."""
     return hashlib.sha256(f"{hashes} {list(listing.classes)!a}".encode()).hexdigest()
 
 
@@ -27,22 +29,21 @@ def digest_of(listing: Listing) -> str:
     total = 0
     with progress_bar("Reading", sum(len(part.labels) for part in listing.parts.values())) as advance:
         for split, part in listing.parts.items():
-
-            def one(index: int, split: str = split) -> int:
-                part = listing.parts[split]
-                try:
-                    return image_hash(split, index, part.labels[index], part.read(index))
-                except OSError:  # Packing names it.
-                    return 0
-
-            for found in in_order(one, range(len(part.labels)), all_cores()):
-                total += found
+            for hashed in in_order(partial(_read_and_hash, split, part), range(len(part.labels)), all_cores()):
+                total += hashed
                 advance()
     return finished_digest(listing, total)
 
 
+def _read_and_hash(split: str, part: Part, index: int) -> int:
+    try:
+        return image_hash(split, index, part.labels[index], part.read(index))
+    except OSError:  # Packing will name the file that cannot be read.
+        return 0
+
+
 def stamp_of(groups: Iterable[Iterable[object]]) -> str:
-    """From names, sizes and times. The time of the last change of status also shows an edit that put its date back."""
+    """A hash of the files' names, sizes and times. The time of status shows an edit that has put its date back."""
     stamp = hashlib.sha256()
     for path in map(str, itertools.chain.from_iterable(groups)):
         try:
@@ -54,9 +55,10 @@ def stamp_of(groups: Iterable[Iterable[object]]) -> str:
 
 
 def small_side(listing: Listing) -> int | None:
-    """Of the first image, if that is small and square."""
+    """The side of the source's first image, if that is small and square."""
+    first_part = next(iter(listing.parts.values()))
     try:
-        _, rows, columns = prepare(next(iter(listing.parts.values())).read(0), None, DEFAULT_QUALITY)
-    except (StudyError, OSError):  # Packing names it.
+        image = prepare(first_part.read(0), None, DEFAULT_QUALITY)
+    except (StudyError, OSError):  # Packing will name the image that cannot be read.
         return None
-    return rows if rows == columns <= SMALL_SIDE else None
+    return image.rows if image.rows == image.columns <= SMALL_SIDE else None

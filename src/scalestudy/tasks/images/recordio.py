@@ -12,28 +12,36 @@ from scalestudy.core.errors import StudyError
 MAGIC = struct.pack("<I", 0xCED7230A)
 LENGTH_BITS = 29
 WHOLE, FIRST, MIDDLE, LAST = range(4)
-IMAGE_HEADER = struct.Struct("<IfQQ")  # Count of extra labels, label, id, second id.
+IMAGE_HEADER = struct.Struct("<IfQQ")  # It has the count of extra labels, the label, and two ids.
 LARGEST_LABEL = 2**24  # float32 holds every whole number up to here.
 
 
 def encode(payload: bytes) -> bytes:
-    """One record. The payload is cut at each aligned magic word, so that a scan for that word finds only records."""
+    """Make a record. The payload is cut at each aligned magic word, so that a scan for it finds only records."""
     if len(payload) >= 1 << LENGTH_BITS:
         raise StudyError(f"a record of {len(payload):,} bytes is too large: RecordIO holds under 512 MiB")
     parts = []
     start = 0
-    found = payload.find(MAGIC)
-    while found >= 0:
-        if found % 4 == 0:
-            parts.append(payload[start:found])
-            start = found + 4
-        found = payload.find(MAGIC, found + 1)
+    position = payload.find(MAGIC)
+    while position >= 0:
+        if position % 4 == 0:
+            parts.append(payload[start:position])
+            start = position + 4
+        position = payload.find(MAGIC, position + 1)
     parts.append(payload[start:])
-    flags = [WHOLE] if len(parts) == 1 else [FIRST, *[MIDDLE] * (len(parts) - 2), LAST]
-    return b"".join(
-        MAGIC + struct.pack("<I", flag << LENGTH_BITS | len(part)) + part + bytes(-len(part) % 4)
-        for flag, part in zip(flags, parts, strict=True)
-    )
+    if len(parts) == 1:
+        return _framed(WHOLE, payload)
+    first, *middle, last = parts
+    return b"".join([_framed(FIRST, first), *(_framed(MIDDLE, part) for part in middle), _framed(LAST, last)])
+
+
+def _framed(flag: int, part: bytes) -> bytes:
+    return MAGIC + struct.pack("<I", flag << LENGTH_BITS | len(part)) + part + bytes(_padding(len(part)))
+
+
+def _padding(length: int) -> int:
+    """The number of zeros that bring this length up to a multiple of 4."""
+    return -length % 4
 
 
 def write_records(path: Path, payloads: Iterable[bytes]) -> "array[int]":
@@ -74,9 +82,10 @@ def _read_record(file: BinaryIO, size: int) -> bytes:
         if header[:4] != MAGIC:
             raise ValueError("lacks RecordIO's magic word")
         flag, length = divmod(int.from_bytes(header[4:], "little"), 1 << LENGTH_BITS)
-        if flag not in ((MIDDLE, LAST) if parts else (WHOLE, FIRST)):
+        possible_flags = (MIDDLE, LAST) if parts else (WHOLE, FIRST)
+        if flag not in possible_flags:
             raise ValueError("has its parts out of order")
-        padded = length + -length % 4
+        padded = length + _padding(length)
         if file.tell() + padded > size:
             raise ValueError("is cut short")
         parts.append(file.read(padded)[:length])
@@ -91,18 +100,19 @@ def pack_image(key: int, label: int, image: bytes) -> bytes:
 
 
 def has_image(payload: bytes) -> bool:
-    return len(payload) != IMAGE_HEADER.size + 4 * int.from_bytes(payload[:4], "little")
+    extra_labels = int.from_bytes(payload[:4], "little")
+    return len(payload) != IMAGE_HEADER.size + 4 * extra_labels
 
 
 def unpack_image(payload: bytes) -> tuple[int, bytes]:
-    """The class and the encoded image."""
+    """The class number and the encoded image that a record's payload holds."""
     start = IMAGE_HEADER.size
     if len(payload) < start:
         raise StudyError(f"a record of {len(payload)} bytes is too short to hold an image")
-    count, label, key, _ = IMAGE_HEADER.unpack_from(payload)
-    if count > 1:
-        raise StudyError(f"record {key} has {count} labels; training needs one label for each image")
-    if count == 1:
+    extra_labels, label, key, _ = IMAGE_HEADER.unpack_from(payload)
+    if extra_labels > 1:
+        raise StudyError(f"record {key} has {extra_labels} labels; training needs one label for each image")
+    if extra_labels == 1:  # It takes the place of the header's label.
         if len(payload) < start + 4:
             raise StudyError(f"record {key} ends before its label")
         (label,) = struct.unpack_from("<f", payload, start)

@@ -16,16 +16,19 @@ def carve(labels: Indices, fractions: dict[str, float], seed: int) -> dict[str, 
     # RandomState's stream is frozen; Generator's may change with numpy's version.
     order = np.random.RandomState(seed).permutation(len(labels))
     names = ["train", *fractions]
-    owner = np.zeros(len(labels), dtype=np.int8)
+    split_numbers = np.zeros(len(labels), dtype=np.int8)  # For each image, its split's place in `names`.
     by_class = order[np.argsort(labels[order], kind="stable")]
-    for members in np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1):
+    class_starts = np.flatnonzero(np.diff(labels[by_class])) + 1
+    for images in np.split(by_class, class_starts):
         taken = 0
         # Test comes first, so that it stays the same when only the validation fraction changes.
         for name in sorted(fractions):
-            count = min(max(1, round(fractions[name] * len(members))), len(members) - taken - 1)
-            owner[members[taken : taken + count]] = names.index(name)
+            wanted = max(1, round(fractions[name] * len(images)))
+            count = min(wanted, len(images) - taken - 1)
+            split_numbers[images[taken : taken + count]] = names.index(name)
             taken += count
-    splits = {name: order[owner[order] == number] for number, name in enumerate(names)}
-    if empty := [name for name, indices in splits.items() if not len(indices)]:
-        raise StudyError(f"no class has images to spare for a {empty[0]} split; each needs {len(names)} or more")
+    splits = {name: order[split_numbers[order] == number] for number, name in enumerate(names)}
+    for name, indices in splits.items():
+        if len(indices) == 0:
+            raise StudyError(f"no class has images to spare for a {name} split; each needs {len(names)} or more")
     return splits

@@ -5,7 +5,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 T = TypeVar("T")
 _MOST_IN_A_TASK = 16
+_TASKS_AHEAD_PER_THREAD = 3
 
 
 def all_cores() -> int:
@@ -20,19 +21,22 @@ def all_cores() -> int:
 
 
 def in_order(work: Callable[[int], T], items: Sequence[int] | NDArray[Any], threads: int) -> Iterator[T]:
-    """Only a few results wait at any time, so memory does not grow with the items."""
-    size = max(1, min(_MOST_IN_A_TASK, len(items) // (32 * threads)))
+    """Yield the result of `work` for each item. Few results wait at a time, so memory does not grow with the items."""
+    # Each thread gets 32 tasks or more, so that all end at about the same time.
+    task_size = max(1, min(_MOST_IN_A_TASK, len(items) // (32 * threads)))
+
+    def work_from(start: int) -> list[T]:
+        return [work(int(item)) for item in items[start : start + task_size]]
+
     pool = ThreadPoolExecutor(threads)
-    tasks = (
-        pool.submit(lambda some: [work(int(item)) for item in some], items[start : start + size])
-        for start in range(0, len(items), size)
-    )
+    tasks: deque[Future[list[T]]] = deque()
     try:
-        waiting = deque(itertools.islice(tasks, 3 * threads))
-        while waiting:
-            done = waiting.popleft().result()
-            waiting.extend(itertools.islice(tasks, 1))
-            yield from done
+        for start in range(0, len(items), task_size):
+            tasks.append(pool.submit(work_from, start))
+            if len(tasks) > _TASKS_AHEAD_PER_THREAD * threads:
+                yield from tasks.popleft().result()
+        while tasks:
+            yield from tasks.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -49,9 +53,11 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
             yield lambda: bar.advance(task)
         return
     counter = itertools.count(1)
+    images_per_line = max(10_000, total // 10)
 
     def advance() -> None:
-        if (done := next(counter)) % max(10_000, total // 10) == 0:
+        done = next(counter)
+        if done % images_per_line == 0:
             print(f"{title}: {done:,} of {total:,} images", file=sys.stderr, flush=True)
 
     yield advance

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -14,21 +15,22 @@ from numpy.typing import NDArray
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images.formats import check_size
 from scalestudy.tasks.images.sources.listing import (
+    ONE_LABEL,
     SPLITS,
     Listing,
     Part,
     Pixels,
-    by_name,
     class_number,
+    classes_by_number,
     clean_name,
-    numbered,
 )
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 8 << 20  # An array is read in blocks of about this size.
+_NUMERIC_KINDS = "biuf"  # numpy's codes for booleans, signed and unsigned integers, and floats.
 
 
 @dataclass(frozen=True)
-class OnDisk:
+class ArrayOnDisk:
     """An array in a scratch file. Each slice is mapped anew, so that what has been read does not stay in memory."""
 
     file: IO[bytes]
@@ -44,6 +46,7 @@ class OnDisk:
 
 
 def unpacked(stream: Any) -> IO[bytes]:
+    """A scratch file with the stream's content. It is deleted when nothing uses it any more."""
     file = tempfile.TemporaryFile()  # noqa: SIM115
     shutil.copyfileobj(stream, file)
     file.flush()
@@ -56,28 +59,37 @@ def _blocks(array: Any) -> Iterator[NDArray[Any]]:
     return (array[start : start + rows] for start in range(0, array.shape[0], rows))
 
 
-def _scale(arrays: Sequence[Any], where: object) -> float:
-    """What brings the pixels to 0 to 255. One for all splits, or a dark split would be brightened."""
-    if odd := [array.dtype for array in arrays if array.dtype.kind not in "biuf"]:
-        raise StudyError(f"{where}: the images are of the type {odd[0]}, not pixels")
-    if all(array.dtype == np.uint8 for array in arrays):
+def _pixel_scale(arrays: Sequence[Any], where: object) -> float:
+    """The factor that brings the pixels to 0 to 255. All splits share it, or a dark split would be brightened."""
+    for array in arrays:
+        if array.dtype.kind not in _NUMERIC_KINDS:
+            raise StudyError(f"{where}: the images are of the type {array.dtype}, not pixels")
+    dtypes = {array.dtype for array in arrays}
+    if dtypes == {np.dtype(np.uint8)}:
         return 1
     ranges = np.array([(block.min(), block.max()) for array in arrays for block in _blocks(array)], dtype=float)
-    low, high, kinds = ranges.min(), ranges.max(), {array.dtype for array in arrays}
-    if low >= -0.05 and high <= 1.05:  # Resampling overshoots a little.
+    lowest, highest = ranges.min(), ranges.max()
+    if lowest >= -0.05 and highest <= 1.05:  # Resampling overshoots a little.
         return 255
-    is_unclear = high < 16 and any(kind.kind == "f" for kind in kinds)
-    if is_unclear or not (low >= 0 and high <= (65535 if np.dtype(np.uint16) in kinds else 255)):
-        raise StudyError(f"{where}: the images' values run from {low:g} to {high:g}; pixels run from 0 to 1, or to 255")
-    if len({kind.kind == "f" for kind in kinds}) > 1:
+
+    float_dtypes = {dtype for dtype in dtypes if dtype.kind == "f"}
+    brightest_possible = 65535 if np.dtype(np.uint16) in dtypes else 255
+    may_be_normalised = bool(float_dtypes) and highest < 16
+    if may_be_normalised or not (lowest >= 0 and highest <= brightest_possible):
+        raise StudyError(
+            f"{where}: the images' values run from {lowest:g} to {highest:g}; pixels run from 0 to 1, or to 255"
+        )
+    if float_dtypes and float_dtypes != dtypes:
         raise StudyError(f"{where}: one split's images are whole numbers and another's are not; store all alike")
-    return 1 if high <= 255 else 1 / 257
+    return 1 if highest <= 255 else 255 / 65535
 
 
-def _to_rows(shape: tuple[int, ...], where: str) -> Callable[[NDArray[Any]], NDArray[Any]]:
-    """To image, row, column, channel."""
-    if len(shape) == 2 and (side := math.isqrt(shape[1])) ** 2 == shape[1]:
-        return lambda block: block.reshape(-1, side, side, 1)
+def _arrangement(shape: tuple[int, ...], where: str) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """A function that arranges images of this shape by image, row, column and channel."""
+    if len(shape) == 2:  # Each image is a square that has been flattened.
+        side = math.isqrt(shape[1])
+        if side * side == shape[1]:
+            return lambda block: block.reshape(-1, side, side, 1)
     if len(shape) == 3:
         return lambda block: block[..., np.newaxis]
     if len(shape) == 4 and shape[3] in (1, 3, 4):
@@ -87,68 +99,89 @@ def _to_rows(shape: tuple[int, ...], where: str) -> Callable[[NDArray[Any]], NDA
     raise StudyError(f"{where} has the shape {shape}; images need N x H x W, with 1 or 3 channels first or last")
 
 
-def _spooled(array: Any, scale: float, where: str) -> tuple[Callable[[int], Pixels], int]:
-    """A way to read any image, which a compressed array does not give; and the number of channels."""
-    arranged, file = _to_rows(array.shape, where), tempfile.TemporaryFile()  # noqa: SIM115
-    for block in _blocks(array):
-        if block.dtype != np.uint8 or scale != 1:
-            block = np.rint(np.clip(block * np.float32(scale), 0, 255)).astype(np.uint8)
-        file.write((pixels := np.ascontiguousarray(arranged(block))).data)
-    file.flush()
-    shape, size = pixels.shape[1:], pixels[0].size
+class _Spool:
+    """An array's images as bytes in a scratch file, where any one can be read. A compressed array cannot do that."""
 
-    def read(index: int) -> Pixels:
-        return np.frombuffer(os.pread(file.fileno(), size, index * size), np.uint8).reshape(shape)
+    def __init__(self, array: Any, scale: float, where: str) -> None:
+        arrange = _arrangement(array.shape, where)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        for block in _blocks(array):
+            if block.dtype != np.uint8 or scale != 1:
+                block = np.rint(np.clip(block * np.float32(scale), 0, 255)).astype(np.uint8)
+            pixels = np.ascontiguousarray(arrange(block))
+            self._file.write(pixels.data)
+        self._file.flush()
+        self._image_shape = pixels.shape[1:]
+        self._image_bytes = math.prod(self._image_shape)
+        self.channels: int = self._image_shape[2]
 
-    return read, shape[2]
+    def read(self, index: int) -> Pixels:
+        content = os.pread(self._file.fileno(), self._image_bytes, index * self._image_bytes)
+        return np.frombuffer(content, np.uint8).reshape(self._image_shape)
 
 
-def _labels(array: Any, count: int, where: str) -> NDArray[Any]:
+def _check_shape(shape: tuple[int, ...], where: str) -> None:
+    _arrangement(shape, where)
+    if 0 in shape:
+        raise StudyError(f"{where} is empty")
+    two_longest_sides = sorted(shape[1:])[-2:]
+    check_size(math.prod(two_longest_sides), where)
+
+
+def _labels(array: Any, image_count: int, where: str) -> NDArray[Any]:
+    """A class number or a name for each image, from a vector, a single row or column, or one-hot rows."""
     values = np.asarray(array[:]) if array.shape else np.empty(0)
-    if values.ndim == 2 and 1 in values.shape and values.size == count:
+    if values.ndim == 2 and 1 in values.shape and values.size == image_count:
         values = values.ravel()
-    if values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
+    is_one_hot = values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()
+    if is_one_hot:
         values = values.argmax(axis=1)
     if values.ndim != 1:
-        raise StudyError(f"{where} has the shape {values.shape}; training takes one label for each image")
-    if len(values) != count:
-        raise StudyError(f"{where} has {len(values):,} labels for {count:,} images")
-    if values.dtype.kind not in "biuf":
+        raise StudyError(f"{where} has the shape {values.shape}; {ONE_LABEL}")
+    if len(values) != image_count:
+        raise StudyError(f"{where} has {len(values):,} labels for {image_count:,} images")
+    if values.dtype.kind not in _NUMERIC_KINDS:
         return np.array(texts(values))
-    for value in np.unique(values):
-        class_number(value + 0, where)
+    if values.dtype.kind != "b":  # False and True are the classes 0 and 1.
+        for value in np.unique(values):
+            class_number(value, where)
     return values.astype(np.int64)
 
 
 def texts(values: Any) -> list[str]:
-    return [clean_name(os.fsdecode(one) if isinstance(one, bytes) else str(one)) for one in values]
+    return [clean_name(os.fsdecode(value) if isinstance(value, bytes) else str(value)) for value in values]
 
 
 def from_arrays(
-    kind: str, where: object, arrays: Mapping[str, tuple[Any, Any]], names: Sequence[str] | None = None
+    kind: str, where: object, arrays: Mapping[str, tuple[Any, Any]], class_names: Sequence[str] | None = None
 ) -> Listing:
-    """`arrays` has each split's images and labels."""
+    """`arrays` has each split's images and labels. `where` is what a message calls the source."""
     splits = [split for split in SPLITS if split in arrays]
-    images = {split: (arrays[split][0], f"{where}: the array of {split} images") for split in splits}
-    for array, name in images.values():
-        _to_rows(array.shape, name)
-        if 0 in array.shape:
-            raise StudyError(f"{name} is empty")
-        check_size(math.prod(sorted(array.shape[1:])[-2:]), name)
-    scale = _scale([array for array, _ in images.values()], where)
-    spools = {split: _spooled(array, scale, name) for split, (array, name) in images.items()}
+    images = {split: arrays[split][0] for split in splits}
+    titles = {split: f"{where}: the array of {split} images" for split in splits}
+    for split in splits:
+        _check_shape(images[split].shape, titles[split])
+    scale = _pixel_scale(list(images.values()), where)
+    spools = {split: _Spool(images[split], scale, titles[split]) for split in splits}
     labels = {
-        split: _labels(arrays[split][1], arrays[split][0].shape[0], f"{where}: the array of {split} labels")
+        split: _labels(arrays[split][1], images[split].shape[0], f"{where}: the array of {split} labels")
         for split in splits
     }
-    listing = Listing(kind, channels=min(3, max(channels for _, channels in spools.values())))
-    if len({values.dtype.kind for values in labels.values()}) > 1:
+
+    most_channels = max(spool.channels for spool in spools.values())
+    listing = Listing(kind, channels=min(3, most_channels))  # A fourth channel is transparency, which is not packed.
+    label_kinds = {values.dtype.kind for values in labels.values()}
+    if len(label_kinds) > 1:
         raise StudyError(f"{where}: one split has class names and another has numbers; use the same in all")
-    if labels[splits[0]].dtype.kind == "i":
-        listing.classes = numbered(labels.values(), names, where)
+    if label_kinds == {"i"}:
+        listing.classes = classes_by_number(labels.values(), class_names, where)
     else:
-        listing.classes, _ = by_name(np.unique(np.concatenate(list(labels.values()))).tolist())
+        listing.classes = np.unique(np.concatenate(list(labels.values()))).tolist()
         labels = {split: np.searchsorted(listing.classes, values) for split, values in labels.items()}
     for split in splits:
-        listing.parts[split] = Part(labels[split], spools[split][0], f"{split} image {{}}".format)
+        listing.parts[split] = Part(labels[split], spools[split].read, partial(_image_name, split))
     return listing
+
+
+def _image_name(split: str, index: int) -> str:
+    return f"{split} image {index}"

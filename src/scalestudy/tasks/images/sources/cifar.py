@@ -15,16 +15,19 @@ from scalestudy.tasks.images.sources.arrays import from_arrays
 from scalestudy.tasks.images.sources.listing import Listing
 from scalestudy.tasks.images.sources.members import content_of, members
 
-_FILE = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?|(batches\.)?meta(\.txt)?|fine_label_names\.txt")
-_PIXELS = 3 * 32 * 32
+_FILE_NAME = re.compile(
+    r"(data_batch_\d+|test_batch|train|test)(\.bin)?|(batches\.)?meta(\.txt)?|fine_label_names\.txt"
+)
+_IMAGE_BYTES = 3 * 32 * 32
 
 
 def cifar_files(paths: Iterable[Path]) -> list[Path]:
-    found = [path for path in paths if _FILE.fullmatch(path.name) and path.is_file()]
-    return found if any(path.name.startswith(("data_batch", "train")) for path in found) else []
+    """Those of the paths that are CIFAR's files, if training images are among them."""
+    files = [path for path in paths if _FILE_NAME.fullmatch(path.name) and path.is_file()]
+    return files if any(path.name.startswith(("data_batch", "train")) for path in files) else []
 
 
-class _Type:
+class _PickledDtype:
     """Stands in for numpy's dtype."""
 
     def __init__(self, code: str, *_: Any) -> None:
@@ -36,28 +39,35 @@ class _Type:
         self.dtype = self.dtype.newbyteorder(state[1])
 
 
-def _array(raw: Any, kind: _Type, shape: Any = (), order: Any = "C") -> NDArray[Any]:
-    return np.frombuffer(raw.encode("latin-1") if isinstance(raw, str) else raw, kind.dtype).reshape(shape, order=order)
+def _array(raw: Any, kind: _PickledDtype, shape: Any = (), order: Any = "C") -> NDArray[Any]:
+    if isinstance(raw, str):  # Python 2 pickled bytes as text.
+        raw = raw.encode("latin-1")
+    return np.frombuffer(raw, kind.dtype).reshape(shape, order=order)
 
 
-class _Array:
+class _PickledArray:
     """Stands in for numpy's array."""
 
     def __init__(self, *_: Any) -> None:
         self.values: NDArray[Any] = np.empty(0)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        _, shape, kind, fortran, raw = state
-        self.values = _array(raw, kind, shape, "F" if fortran else "C")
+        _, shape, kind, is_fortran, raw = state
+        self.values = _array(raw, kind, shape, "F" if is_fortran else "C")
 
 
 class _Unpickler(pickle.Unpickler):
-    """Imports nothing. What a pickle of arrays names is answered by the stand-ins above, and all else is refused."""
+    """An unpickler that imports nothing. It gives the stand-ins above for numpy's names, and refuses all others."""
 
     def find_class(self, module: str, name: str) -> Any:
-        known = {"_reconstruct": _Array, "ndarray": _Array, "dtype": _Type, "_frombuffer": _array}
-        if module.partition(".")[0] == "numpy" and name in known:
-            return known[name]
+        stand_ins = {
+            "_reconstruct": _PickledArray,
+            "ndarray": _PickledArray,
+            "dtype": _PickledDtype,
+            "_frombuffer": _array,
+        }
+        if module.partition(".")[0] == "numpy" and name in stand_ins:
+            return stand_ins[name]
         if module.partition(".")[0] == "numpy" and name == "scalar":
             return lambda kind, raw: _array(raw, kind).item()
         if (module, name) == ("_codecs", "encode"):
@@ -70,19 +80,19 @@ def _text(value: Any) -> str:
 
 
 def _unpickled(content: bytes) -> dict[str, Any]:
-    found = _Unpickler(io.BytesIO(content), encoding="latin-1").load()
-    return {_text(key): value.values if isinstance(value, _Array) else value for key, value in found.items()}
+    fields = _Unpickler(io.BytesIO(content), encoding="latin-1").load()
+    return {_text(key): value.values if isinstance(value, _PickledArray) else value for key, value in fields.items()}
 
 
 def _batch(name: str, content: bytes) -> tuple[NDArray[Any], NDArray[Any]]:
-    if name.endswith(".bin"):  # CIFAR-100 has a coarse label before the fine one.
-        rows = np.frombuffer(content, np.uint8).reshape(-1, _PIXELS + (1 if "batch" in name else 2))
-        return rows[:, -_PIXELS:].reshape(-1, 3, 32, 32), rows[:, -_PIXELS - 1]
-    found = _unpickled(content)
-    pixels, labels = (
-        found["data"].reshape(-1, 3, 32, 32),
-        np.array(found["labels" if "labels" in found else "fine_labels"]),
-    )
+    """The images and labels of one file."""
+    if name.endswith(".bin"):
+        label_bytes = 1 if "batch" in name else 2  # CIFAR-100 has a coarse label before the fine one.
+        rows = np.frombuffer(content, np.uint8).reshape(-1, label_bytes + _IMAGE_BYTES)
+        return rows[:, label_bytes:].reshape(-1, 3, 32, 32), rows[:, label_bytes - 1]
+    fields = _unpickled(content)
+    pixels = fields["data"].reshape(-1, 3, 32, 32)
+    labels = np.array(fields["labels" if "labels" in fields else "fine_labels"])
     if len(pixels) != len(labels):
         raise ValueError(f"it has {len(labels)} labels for {len(pixels)} images")
     return pixels, labels
@@ -91,36 +101,52 @@ def _batch(name: str, content: bytes) -> tuple[NDArray[Any], NDArray[Any]]:
 def _class_names(name: str, content: bytes) -> list[str]:
     if name.endswith(".txt"):
         return content.decode().split()
-    found = _unpickled(content)
-    return [_text(one) for one in found["label_names" if "label_names" in found else "fine_label_names"]]
+    fields = _unpickled(content)
+    return [_text(value) for value in fields["label_names" if "label_names" in fields else "fine_label_names"]]
+
+
+def _contents(source: Path, files: Sequence[Path]) -> dict[str, bytes]:
+    """Each file's content by its name. Of a file that is there in both versions, the Python one is taken."""
+    contents = {path.name: path.read_bytes() for path in files}
+    if not files:
+        for member, file in members(source):
+            name = Path(member.name).name
+            if _FILE_NAME.fullmatch(name):
+                contents[name] = content_of(source, file)
+    for name in list(contents):
+        if name.endswith(".bin") and name.removesuffix(".bin") in contents:
+            del contents[name]
+    return contents
 
 
 def open_cifar(source: Path, files: Sequence[Path] = ()) -> Listing:
-    """From the unpacked `files` if there are any, else from the archive."""
-    contents = {path.name: path.read_bytes() for path in files} or {
-        name: content_of(source, file)
-        for member, file in members(source)
-        if _FILE.fullmatch(name := Path(member.name).name)
-    }
-    contents = {
-        name: content for name, content in contents.items() if name.removesuffix(".bin") not in contents.keys() - {name}
-    }
-    names = None
+    """Read the unpacked `files` if there are any, and else the archive at `source`."""
+    contents = _contents(source, files)
+    batch_numbers = [int(match[1]) for name in contents if (match := re.match(r"data_batch_(\d+)", name))]
+    for number in range(1, max(batch_numbers, default=0)):
+        if number not in batch_numbers:
+            raise StudyError(f"{source} lacks data_batch_{number}")
+
+    class_names = None
     batches: dict[str, list[tuple[NDArray[Any], NDArray[Any]]]] = {}
-    numbers = sorted(int(match[1]) for name in contents if (match := re.match(r"data_batch_(\d+)", name)))
-    if missing := set(range(1, max(numbers, default=0))) - set(numbers):
-        raise StudyError(f"{source} lacks data_batch_{min(missing)}")
     for name in sorted(contents):
+        content = contents.pop(name)  # Its memory is given back as soon as its arrays are made.
         try:
             if "meta" in name or "names" in name:
-                names = _class_names(name, contents.pop(name))
+                class_names = _class_names(name, content)
             else:
-                batches.setdefault("test" if "test" in name else "train", []).append(_batch(name, contents.pop(name)))
+                split = "test" if "test" in name else "train"
+                batches.setdefault(split, []).append(_batch(name, content))
         except Exception as error:  # A damaged pickle can raise almost anything.
             raise StudyError(f"{source}: {name} is not a file of CIFAR ({error})") from error
     if not batches:
         raise StudyError(f"{source} is an archive of neither CIFAR nor ImageNet; unpack it, and give its folder")
-    arrays: Any = {split: tuple(map(np.concatenate, zip(*found, strict=True))) for split, found in batches.items()}
-    listing = from_arrays("CIFAR", source, arrays, names)
-    listing.warnings += [f"it has {len(numbers)} of CIFAR-10's five training batches"] * (0 < len(numbers) < 5)
+
+    arrays = {}
+    for split, batches_of_split in batches.items():
+        images, labels = zip(*batches_of_split, strict=True)
+        arrays[split] = np.concatenate(images), np.concatenate(labels)
+    listing = from_arrays("CIFAR", source, arrays, class_names)
+    if 0 < len(batch_numbers) < 5:
+        listing.warnings.append(f"it has {len(batch_numbers)} of CIFAR-10's five training batches")
     return listing

@@ -7,16 +7,17 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images.formats import has_image_suffix
-from scalestudy.tasks.images.sources.listing import Files, Labels, Listing, Part, by_name
-from scalestudy.tasks.images.sources.members import content_of, members
+from scalestudy.tasks.images.sources.listing import ImageFiles, Listing, classes_by_name
+from scalestudy.tasks.images.sources.members import GZIP_START, content_of, members
 
 KIND = "ImageNet's archives"
-_FILES = {
+_NAME_BY_ROLE = {
     "train": r".*img_train\.tar",
     "val": r".*img_val\.tar",
     "devkit": r".*devkit_t12(\.tar\.gz|\.tgz|\.tar)",
@@ -26,100 +27,123 @@ _FILES = {
 
 
 def imagenet_files(paths: Sequence[Path]) -> dict[str, Path]:
-    found = {key: path for path in paths for key, pattern in _FILES.items() if re.fullmatch(pattern, path.name)}
-    return found if found.keys() & {"train", "val"} else {}
+    """Those of the paths that are ImageNet's files, by their role, if an archive of images is among them."""
+    files = {role: path for path in paths for role, name in _NAME_BY_ROLE.items() if re.fullmatch(name, path.name)}
+    return files if "train" in files or "val" in files else {}
 
 
-class _Members(Files):
-    """Images, by their places in one archive."""
+class _Member(NamedTuple):
+    name: str
+    synset: str  # WordNet's id of its class, such as n01440764.
+    offset: int
+    size: int
+
+
+class _ArchivedImages(ImageFiles):
+    """Images that are read from their places in one archive."""
 
     def __init__(self, archive: Path) -> None:
         super().__init__()
         self._archive = archive
         self._file = archive.open("rb")
-        self.spans = array("q")
+        self._offsets, self._sizes = array("q"), array("q")
 
-    def _read(self, index: int) -> bytes:
-        return os.pread(self._file.fileno(), self.spans[2 * index + 1], self.spans[2 * index])
+    def add_member(self, member: _Member, code: int) -> None:
+        self.add(member.name, code)
+        self._offsets.append(member.offset)
+        self._sizes.append(member.size)
 
-    def part(self, labels_by_code: Labels) -> Part:
-        return Part(
-            labels_by_code[np.array(self.codes)], self._read, lambda index: f"{self._archive}: {self.name(index)}"
-        )
+    def describe(self, index: int) -> str:
+        return f"{self._archive}: {self.name(index)}"
+
+    def read(self, index: int) -> bytes:
+        return os.pread(self._file.fileno(), self._sizes[index], self._offsets[index])
 
 
 def open_imagenet(files: dict[str, Path]) -> Listing:
-    listing, found = Listing(KIND), {split: _Members(files[split]) for split in ("train", "val") if split in files}
-    labels = _validation_labels(files) if "val" in files else []  # First, as the training archive takes minutes.
+    listing = Listing(KIND)
+    images_by_split = {split: _ArchivedImages(files[split]) for split in ("train", "val") if split in files}
+    # A fault in these labels should show before the training archive is read, which takes minutes.
+    validation_synsets = _validation_synsets(files) if "val" in files else []
     codes: dict[str, int] = {}
-    for split, images in found.items():
-        for name, synset, offset, size in _train(files[split]) if split == "train" else _val(files[split], labels):
-            if split == "val" and "train" in found and synset and synset not in codes:
-                raise StudyError(f'the validation label "{synset}" of {name} is no class of {files["train"]}')
-            if has_image_suffix(name):
-                images.add(name, codes.setdefault(synset, len(codes)))
-                images.spans.extend((offset, size))
+    for split, images in images_by_split.items():
+        archive = files[split]
+        _check_not_compressed(archive)
+        listed = _training_members(archive) if split == "train" else _validation_members(archive, validation_synsets)
+        for member in listed:
+            if split == "val" and "train" in files and member.synset and member.synset not in codes:
+                raise StudyError(
+                    f'the validation label "{member.synset}" of {member.name} is no class of {files["train"]}'
+                )
+            if has_image_suffix(member.name):
+                images.add_member(member, codes.setdefault(member.synset, len(codes)))
             else:
-                listing.skip(name, "not an image")
-    listing.classes, by_code = by_name(list(codes))
-    listing.parts = {split: images.part(by_code) for split, images in found.items() if images.codes}
+                listing.skip(member.name, "not an image")
+    listing.classes, labels_by_code = classes_by_name(list(codes))
+    listing.parts = {split: images.part(labels_by_code) for split, images in images_by_split.items() if images.codes}
     return listing
 
 
-def _check_plain(archive: Path) -> None:
+def _check_not_compressed(archive: Path) -> None:
     with archive.open("rb") as file:
-        if file.read(2) == b"\x1f\x8b":
+        if file.read(len(GZIP_START)) == GZIP_START:
             raise StudyError(f"{archive} is compressed, so it cannot be read in place; gunzip it")
 
 
-def _train(archive: Path) -> Iterator[tuple[str, str, int, int]]:
-    _check_plain(archive)
-    for outer, file in members(archive):
-        if outer.name.endswith(".tar"):
-            for member, _ in members(archive / outer.name, file):
-                yield member.name, Path(outer.name).stem, outer.offset_data + member.offset_data, member.size
-        elif has_image_suffix(outer.name):
-            raise StudyError(f"{archive} has the image {outer.name} where a class's tar belongs")
+def _training_members(archive: Path) -> Iterator[_Member]:
+    for class_tar, file in members(archive):
+        if class_tar.name.endswith(".tar"):
+            synset = Path(class_tar.name).stem
+            for member, _ in members(archive / class_tar.name, file):
+                yield _Member(member.name, synset, class_tar.offset_data + member.offset_data, member.size)
+        elif has_image_suffix(class_tar.name):
+            raise StudyError(f"{archive} has the image {class_tar.name} where a class's tar belongs")
 
 
-def _val(archive: Path, labels: Sequence[str]) -> Iterator[tuple[str, str, int, int]]:
-    """The labels go by the number in an image's name. The archive's own order is another."""
-    _check_plain(archive)
+def _validation_members(archive: Path, synsets: Sequence[str]) -> Iterator[_Member]:
+    """The number in an image's name, from 1, is its place in `synsets`. The archive's own order is another."""
     for member, _ in members(archive):
-        number = int(match[1]) if (match := re.search(r"_(\d+)\.\w+$", member.name)) else 0
-        if has_image_suffix(member.name) and not (0 < number <= len(labels) and labels[number - 1]):
-            raise StudyError(f"{archive}: {member.name} is not among the {len(labels):,} validation labels")
-        yield member.name, labels[number - 1] if 0 < number <= len(labels) else "", member.offset_data, member.size
+        match = re.search(r"_(\d+)\.\w+$", member.name)
+        number = int(match[1]) if match else 0
+        synset = synsets[number - 1] if 0 < number <= len(synsets) else ""
+        if has_image_suffix(member.name) and not synset:
+            raise StudyError(f"{archive}: {member.name} is not among the {len(synsets):,} validation labels")
+        yield _Member(member.name, synset, member.offset_data, member.size)
 
 
-def _validation_labels(files: dict[str, Path]) -> list[str]:
-    key = next((key for key in ("devkit", "solution", "synsets") if key in files), None)
-    if key is None:
-        raise StudyError(
-            f"{files['val']} has no labels of its own; put ILSVRC2012_devkit_t12.tar.gz beside it. The devkit's "
-            "ground truth alone will not do, as its numbers are not in the order of the class names"
-        )
-    try:
-        if key == "synsets":
-            return files[key].read_text(encoding="utf-8-sig").strip().splitlines()
-        return _from_solution(files[key]) if key == "solution" else _from_devkit(files[key])
-    except (KeyError, IndexError, ValueError) as error:
-        raise StudyError(f"{files[key]} does not hold ImageNet's validation labels ({error!r})") from error
+def _validation_synsets(files: dict[str, Path]) -> list[str]:
+    for role, read in (("devkit", _from_devkit), ("solution", _from_solution), ("synsets", _from_list)):
+        if role in files:
+            try:
+                return read(files[role])
+            except (KeyError, IndexError, ValueError) as error:
+                raise StudyError(f"{files[role]} does not hold ImageNet's validation labels ({error!r})") from error
+    raise StudyError(
+        f"{files['val']} has no labels of its own; put ILSVRC2012_devkit_t12.tar.gz beside it. The devkit's "
+        "ground truth alone will not do, as its numbers are not in the order of the class names"
+    )
+
+
+def _from_list(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8-sig").strip().splitlines()
 
 
 def _from_solution(path: Path) -> list[str]:
+    """Each row of Kaggle's table has an id that ends in eight digits, and boxes that each start with the synset."""
     with path.open(encoding="utf-8-sig", newline="") as file:
-        found = {int(row["ImageId"][-8:]): row["PredictionString"].split()[0] for row in csv.DictReader(file)}
-    return [found.get(number, "") for number in range(1, max(found) + 1)]
+        by_number = {int(row["ImageId"][-8:]): row["PredictionString"].split()[0] for row in csv.DictReader(file)}
+    return [by_number.get(number, "") for number in range(1, max(by_number) + 1)]
 
 
 def _from_devkit(path: Path) -> list[str]:
     from scipy.io import loadmat
 
-    wanted = ("meta.mat", "ILSVRC2012_validation_ground_truth.txt")
-    found = {
-        name: content_of(path, file) for member, file in members(path) if (name := Path(member.name).name) in wanted
-    }
-    synsets = np.atleast_1d(loadmat(io.BytesIO(found[wanted[0]]), squeeze_me=True)["synsets"])
-    names = {int(synset["ILSVRC2012_ID"]): str(synset["WNID"]) for synset in synsets}
-    return [names[int(number)] for number in found[wanted[1]].split()]
+    meta_name, truth_name = "meta.mat", "ILSVRC2012_validation_ground_truth.txt"
+    contents = {}
+    for member, file in members(path):
+        name = Path(member.name).name
+        if name in (meta_name, truth_name):
+            contents[name] = content_of(path, file)
+    classes = np.atleast_1d(loadmat(io.BytesIO(contents[meta_name]), squeeze_me=True)["synsets"])
+    synset_by_id = {int(entry["ILSVRC2012_ID"]): str(entry["WNID"]) for entry in classes}
+    return [synset_by_id[int(class_id)] for class_id in contents[truth_name].split()]

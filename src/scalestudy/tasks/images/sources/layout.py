@@ -8,62 +8,75 @@ from scalestudy.tasks.images import formats
 from scalestudy.tasks.images.sources.listing import SPLITS, split_named
 
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin", "lost+found")
-Entry = os.DirEntry[str]
 
 
-def entries(folder: Path | str) -> list[Entry]:
-    """Sorted, and without what file managers and notebooks leave behind."""
+def entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    """The folder's entries in sorted order, without what file managers and notebooks leave behind."""
     try:
-        with os.scandir(folder) as found:
-            kept = [one for one in found if not one.name.startswith(".") and one.name.lower() not in _LITTER]
+        with os.scandir(folder) as scan:
+            kept = [entry for entry in scan if not entry.name.startswith(".") and entry.name.lower() not in _LITTER]
     except OSError as error:
         raise StudyError(f"{folder} cannot be read: {error.strerror}") from error
-    return sorted(kept, key=lambda one: os.fsencode(one.name))
+    return sorted(kept, key=lambda entry: os.fsencode(entry.name))
 
 
-def is_folder(entry: Entry) -> bool:
+def contents(folder: Path) -> list[Path]:
+    return [Path(entry.path) for entry in entries(folder)]
+
+
+def is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
-    except OSError:  # A link to itself.
+    except OSError:  # It is a link to itself.
         return False
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return [Path(one.path) for one in entries(folder) if is_folder(one)]
+    return [Path(entry.path) for entry in entries(folder) if is_folder(entry)]
 
 
 def has_images(folder: Path) -> bool:
-    return any(formats.has_image_suffix(one.name) for one in entries(folder))
+    return any(formats.has_image_suffix(entry.name) for entry in entries(folder))
 
 
 def unwrapped(folder: Path) -> Path:
-    """Archives often unpack into a folder that holds only another."""
-    while len(inner := subfolders(folder)) == 1 and not inner[0].is_symlink():
-        repeats_name = inner[0].name == folder.name
-        holds_classes = len(subfolders(inner[0])) > 1 and not has_images(inner[0]) and not split_named(inner[0].name)
-        if not (repeats_name or holds_classes):
-            break
-        folder = inner[0]
+    """The folder that has the content. Archives often unpack into a folder that holds only another."""
+    inner_folders = subfolders(folder)
+    if len(inner_folders) != 1 or inner_folders[0].is_symlink():
+        return folder
+    (inner,) = inner_folders
+    holds_classes = len(subfolders(inner)) > 1 and not has_images(inner) and not split_named(inner.name)
+    if inner.name == folder.name or holds_classes:
+        return unwrapped(inner)
     return folder
 
 
 def split_folders(root: Path) -> dict[str, Path]:
-    """Empty if the folders are classes. Among bus/ and car/, train/ is one."""
+    """The folder of each split. It is empty if the folders are classes, as train/ is among bus/ and car/."""
     folders = subfolders(root)
-    named = [(split, folder) for folder in folders if (split := split_named(folder.name))]
-    splits = dict(named)
-    if len(splits) < 2 and len(named) < len(folders):
-        has_classes = "train" in splits and len(subfolders(unwrapped(splits["train"]))) > 1
-        if not has_classes or sum(map(has_images, folders)) > 1:
+    split_of_folder = {folder: split for folder in folders if (split := split_named(folder.name))}
+    by_split = {split: folder for folder, split in split_of_folder.items()}
+    if len(by_split) < 2 and len(split_of_folder) < len(folders):
+        train_has_classes = "train" in by_split and _has_several_subfolders(by_split["train"])
+        if not train_has_classes or _several_have_images(folders):
             return {}
-    for split, folder in named:
-        if folder != splits[split]:
-            raise StudyError(f"{folder} and {splits[split]} would both be the {split} split; rename one")
-    return {split: splits[split] for split in SPLITS if split in splits}
+    for folder, split in split_of_folder.items():
+        if folder != by_split[split]:
+            raise StudyError(f"{folder} and {by_split[split]} would both be the {split} split; rename one")
+    return {split: by_split[split] for split in SPLITS if split in by_split}
 
 
 def has_class_folders(root: Path) -> bool:
-    """Whether its folders give the labels, so that a .rec or a table beside them is not the source."""
-    if splits := split_folders(root):
-        return len(subfolders(unwrapped(next(iter(splits.values()))))) > 1
-    return sum(map(has_images, subfolders(root))) > 1
+    """Whether the root's folders give the labels, so that a .rec or a table beside them is not the source."""
+    if by_split := split_folders(root):
+        first_split_folder, *_ = by_split.values()
+        return _has_several_subfolders(first_split_folder)
+    return _several_have_images(subfolders(root))
+
+
+def _has_several_subfolders(folder: Path) -> bool:
+    return len(subfolders(unwrapped(folder))) > 1
+
+
+def _several_have_images(folders: list[Path]) -> bool:
+    return len([folder for folder in folders if has_images(folder)]) > 1

@@ -15,65 +15,78 @@ from numpy.typing import NDArray
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images.recordio import LARGEST_LABEL
 
-Pixels = NDArray[np.uint8]  # Row, column, channel.
+Pixels = NDArray[np.uint8]  # Indexed by row, column and channel.
 Labels = NDArray[np.int64]
 SPLITS = ("train", "val", "test")
-_SPELLINGS = {"train": "train training", "val": "val valid validation dev eval", "test": "test testing t10k"}
+ONE_LABEL = "training takes one label for each image"
+_SPELLINGS = {
+    "train": {"train", "training"},
+    "val": {"val", "valid", "validation", "dev", "eval"},
+    "test": {"test", "testing", "t10k"},
+}
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Part:
-    """One split. `read` may be called from several threads."""
+    """The images of one split, by their index. `read` may be called from several threads."""
 
     labels: Labels
-    read: Callable[[int], bytes | Pixels]  # An image file's bytes, or its pixels.
-    name: Callable[[int], str]
+    read: Callable[[int], bytes | Pixels]  # Gives an image file's bytes, or its pixels.
+    name: Callable[[int], str]  # Gives what a message calls the image.
     records: tuple[Path, NDArray[np.int64]] | None = None  # A .rec to use in place, with each offset and length.
 
 
 @dataclass
 class Listing:
+    """All that is known of a source before its images are decoded. The reader of each kind fills one in."""
+
     kind: str
     classes: Sequence[str] = ()
     parts: dict[str, Part] = field(default_factory=dict)
     channels: int = 3
-    skipped: dict[str, list[str]] = field(default_factory=dict)  # Names, by the reason.
+    skipped: dict[str, list[str]] = field(default_factory=dict)  # The names of what was left out, by the reason.
     warnings: list[str] = field(default_factory=list)
-    files: list[Iterable[str]] = field(default_factory=list)  # The image files, where each is one of its own.
+    files: list[Iterable[str]] = field(default_factory=list)  # The paths that were read, if each image is a file.
 
     def skip(self, name: object, reason: str) -> None:
         self.skipped.setdefault(reason, []).append(str(name))
 
 
-class Files:
+class ImageFiles:
     """Image files with a code for each one's label, without the hundreds of bytes that Python's objects would take."""
 
     def __init__(self) -> None:
-        self._text = bytearray()
+        self._joined_paths = bytearray()
         self._ends = array("q", [0])
         self.codes = array("q")
 
     def add(self, path: str, code: int) -> None:
-        self._text += os.fsencode(path)
-        self._ends.append(len(self._text))
+        self._joined_paths += os.fsencode(path)
+        self._ends.append(len(self._joined_paths))
         self.codes.append(code)
 
     def name(self, index: int) -> str:
-        return os.fsdecode(bytes(self._text[self._ends[index] : self._ends[index + 1]]))
+        return os.fsdecode(bytes(self._joined_paths[self._ends[index] : self._ends[index + 1]]))
+
+    def describe(self, index: int) -> str:
+        return self.name(index)
+
+    def read(self, index: int) -> bytes:
+        return Path(self.name(index)).read_bytes()
 
     def __iter__(self) -> Iterator[str]:
         return map(self.name, range(len(self.codes)))
 
     def part(self, labels_by_code: Labels) -> Part:
-        return Part(labels_by_code[np.array(self.codes)], lambda index: Path(self.name(index)).read_bytes(), self.name)
+        return Part(labels_by_code[np.array(self.codes)], self.read, self.describe)
 
 
 def split_named(name: str) -> str | None:
-    """The split of a name such as Validation, seg_train or test-set."""
-    words = set(re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name))
-    found = [split for split, known in _SPELLINGS.items() if {word.lower() for word in words} & set(known.split())]
-    return found[0] if len(found) == 1 else None
+    """The split that a name such as Validation, seg_train or test-set stands for. None if it names none, or two."""
+    words = {word.lower() for word in re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name)}
+    splits = [split for split, spellings in _SPELLINGS.items() if words & spellings]
+    return splits[0] if len(splits) == 1 else None
 
 
 def is_number(text: str) -> bool:
@@ -81,7 +94,7 @@ def is_number(text: str) -> bool:
 
 
 def clean_name(name: str) -> str:
-    """macOS stores an accent apart from its letter, and an old archive may not be in UTF-8."""
+    """One spelling for a name: macOS stores an accent apart from its letter, and old archives are not in UTF-8."""
     try:
         name.encode()
     except UnicodeEncodeError:
@@ -89,14 +102,15 @@ def clean_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def by_name(names: Sequence[str]) -> tuple[list[str], Labels]:
+def classes_by_name(names: Sequence[str]) -> tuple[list[str], Labels]:
     """The classes in sorted order, and the label of each name."""
     labels = {name: label for label, name in enumerate(sorted(set(names)))}
     return list(labels), np.array([labels[name] for name in names], dtype=np.int64)
 
 
 def class_number(value: Any, where: str) -> int:
-    if not (0 <= (number := float(str(value).replace(",", "."))) < float("inf") and number.is_integer()):
+    number = float(str(value).replace(",", "."))
+    if not (number >= 0 and number.is_integer()):
         raise StudyError(f"{where}: the label {value} is no class number, which is whole and not negative")
     if number > LARGEST_LABEL:
         raise StudyError(
@@ -106,8 +120,10 @@ def class_number(value: Any, where: str) -> int:
     return int(number)
 
 
-def numbered(labels: Iterable[Labels], names: Sequence[str] | None, where: object) -> Sequence[str]:
-    """The classes of a source whose labels are numbers. Those are kept as they are."""
+def classes_by_number(
+    labels: Iterable[Labels], names: Sequence[str] | None = None, where: object = ""
+) -> Sequence[str]:
+    """The classes of a source whose labels are numbers, which are kept. `names`, read from `where`, may name them."""
     count = 1 + max((int(values.max()) for values in labels if len(values)), default=-1)
     if names is not None and len(names) < count:
         raise StudyError(f"{where} names {len(names)} classes, but there is a label {count - 1}")

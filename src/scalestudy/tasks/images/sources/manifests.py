@@ -3,166 +3,150 @@
 import os
 import re
 from array import array
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from scalestudy.core.errors import StudyError
-from scalestudy.tasks.images.formats import has_image_suffix
+from scalestudy.tasks.images.sources.finder import FileFinder
 from scalestudy.tasks.images.sources.listing import (
+    ONE_LABEL,
     SPLITS,
-    Files,
+    ImageFiles,
     Listing,
-    by_name,
     class_number,
+    classes_by_name,
+    classes_by_number,
     clean_name,
     is_number,
-    numbered,
 )
-from scalestudy.tasks.images.sources.rows import ONE_LABEL, read_rows
+from scalestudy.tasks.images.sources.rows import read_rows
 
 _ABSENT = ("nan", "n/a", "#n/a", "null", "#ref!", "#value!", "#name?")
-_MAYBE_ABSENT = ("na", "none", "-", "?")  # Among names, these may be classes.
+_ABSENT_AMONG_NUMBERS = ("na", "none", "-", "?")  # Among names, these may be classes.
+_ROW = np.dtype([(field, np.int64) for field in ("file_hash", "code", "split", "manifest", "line")])
 
 
 def is_manifest(path: Path) -> bool:
-    """Kaggle's sample submission looks like one, and gives every image the same label."""
+    """Kaggle's sample submission is none: it looks like a manifest, and gives every image the same label."""
     return path.suffix.lower() in (".lst", ".csv", ".tsv") and "submission" not in path.stem.lower() and path.is_file()
 
 
-class Finder:
-    """Finds a row's file, although the row may have been written on Windows, or on another machine."""
-
-    def __init__(self, roots: Sequence[Path]) -> None:
-        self._roots = [str(root) for root in roots if root.is_dir()]
-        self._chosen: tuple[str, int] | None = None  # The root, and how many leading folders of a path it stands for.
-        self._names = lru_cache(maxsize=64)(self._names_in)
-
-    def __call__(self, written: str) -> str | None:
-        """Once one row is found, the others are looked for in the same way alone, so that none meets a namesake."""
-        text = written.replace("\\", "/")
-        if text.startswith("/") and os.path.isfile(text):  # noqa: PTH113
-            return text
-        names = [name for name in text.split("/") if name not in ("", ".")]
-        foreign = bool(re.match(r"/|[A-Za-z]:/", text))
-        ways = [(root, cut) for cut in range(len(names) if foreign else 1) for root in self._roots]
-        if self._chosen and foreign == bool(self._chosen[1]):
-            ways = [self._chosen]
-        for root, cut in ways:
-            if found := self._below(root, names[cut:]):
-                self._chosen = self._chosen or (root, cut)
-                return found
-        return None
-
-    def _below(self, root: str, names: list[str]) -> str | None:
-        if os.path.isfile(path := "/".join([root, *names])):  # noqa: PTH113
-            return path
-        for name in names:
-            matches = [name] if name == ".." else self._names(root).get(clean_name(name).casefold(), [])
-            if name not in matches and len(matches) != 1:
-                return None
-            root = f"{root}/{name if name in matches else matches[0]}"
-        return root if Path(root).is_file() else None
-
-    @staticmethod
-    def _names_in(folder: str) -> dict[str, list[str]]:
-        """By the name in lower case, and an image also without its suffix."""
-        found = defaultdict(list)
-        for name in os.listdir(folder) if Path(folder).is_dir() else ():  # noqa: PTH208
-            key = clean_name(name).casefold()
-            for spelling in {key, key.rpartition(".")[0] if has_image_suffix(name) else key}:
-                found[spelling].append(name)
-        return found
-
-
-class Table:
-    """Gathers manifests. A label's code is its place in `names`."""
+class ManifestReader:
+    """Reads one or more manifests, and checks their rows together. A label's code is its place in `names`."""
 
     def __init__(self, names: list[str]) -> None:
         self.names = names
-        self.first_seen: dict[str, str] = {}
+        self.first_seen: dict[str, str] = {}  # For each label, the manifest and line that first has it.
         self._codes: dict[str, int] = {}
         self._manifests: list[Path] = []
-        self._rows = array("q")  # For each: the hash of its file, its code, its split, its manifest and its line.
+        self._rows = array("q")  # The fields of `_ROW`, for one row after another.
 
-    def read(self, manifest: Path, roots: Sequence[Path], split: str, files: dict[str, Files]) -> None:
-        """Rows of a split that is not in `files` are passed over."""
-        beside = (manifest.stem, f"{manifest.stem}_images", "images", *["train"] * (split == "train"))
-        find = Finder([*roots, manifest.parent, *(manifest.parent / name for name in beside)])
+    def read(self, manifest: Path, roots: Sequence[Path], default_split: str, files: dict[str, ImageFiles]) -> None:
+        """Add each row's image to the files of its split. Rows of a split that is not in `files` are passed over."""
+        folders_beside = [manifest.stem, f"{manifest.stem}_images", "images"]
+        if default_split == "train":
+            folders_beside.append("train")
+        finder = FileFinder([*roots, manifest.parent, *(manifest.parent / name for name in folders_beside)])
+        first_root = roots[0] if roots else manifest.parent
+        manifest_number = len(self._manifests)
         self._manifests.append(manifest)
-        path, found_any = "", False
-        for row in read_rows(manifest, lambda text: bool(find(text))):
-            if (own := row.split or split) not in files:
+
+        path, has_any_file = None, False
+        for row in read_rows(manifest, exists=lambda text: finder.find(text) is not None):
+            split = row.split or default_split
+            if split not in files:
                 continue
-            if (name := clean_name(row.label)) not in self._codes:
-                self._codes[name], self.first_seen[name] = len(self.names), f"{manifest}, line {row.line}"
+            name = clean_name(row.label)
+            if name not in self._codes:
+                self._codes[name] = len(self.names)
                 self.names.append(name)
-            found = find(row.path)
-            found_any |= bool(found)
-            # A file that is missing is listed with the damaged ones.
-            path = found or str((roots or [manifest.parent])[0] / row.path.replace("\\", "/").replace("\0", ""))
-            files[own].add(path, code := self._codes[name])
-            self._rows.extend((hash(os.path.normpath(path)), code, SPLITS.index(own), len(self._manifests), row.line))
+                self.first_seen[name] = f"{manifest}, line {row.line}"
+            path = finder.find(row.path)
+            if path:
+                has_any_file = True
+            else:  # Packing lists a missing file with the damaged ones.
+                path = str(first_root / row.path.replace("\\", "/").replace("\0", ""))
+            code = self._codes[name]
+            files[split].add(path, code)
+            self._rows.extend((hash(os.path.normpath(path)), code, SPLITS.index(split), manifest_number, row.line))
         if not path:
             raise StudyError(f"{manifest} has no rows")
-        if not found_any:
+        if not has_any_file:
             raise StudyError(f"{manifest}: none of its files is there, such as {path}; give their folder as `root`")
 
     def check(self, listing: Listing) -> None:
+        """Refuse what could mislabel an image, and add a warning to the listing for images that come twice."""
         for name, where in self.first_seen.items():
-            if problem := self._problem(name):
+            if problem := self._problem_with_label(name):
                 raise StudyError(f"{where} has {problem}")
-        rows = np.frombuffer(self._rows, np.int64).reshape(-1, 5)
-        order = np.argsort(rows[:, 0], kind="stable")
-        again = np.flatnonzero(np.diff(rows[order, 0]) == 0)
-        other_label, other_split = (again[rows[order[again], one] != rows[order[again + 1], one]] for one in (1, 2))
 
-        def both(place: int) -> str:
-            pair = rows[order[place : place + 2]]
-            return " and ".join(f"{self._manifests[one - 1].name}, line {line}" for *_, one, line in pair)
+        # In the order of their files' hashes, the rows of one image are neighbours.
+        rows = np.frombuffer(self._rows, _ROW)
+        order = np.argsort(rows["file_hash"], kind="stable")
+        repeated = np.flatnonzero(np.diff(rows["file_hash"][order]) == 0)
+        pairs = np.stack([rows[order[repeated]], rows[order[repeated + 1]]], axis=1)
+        with_two_labels = pairs[pairs["code"][:, 0] != pairs["code"][:, 1]]
+        in_two_splits = pairs[pairs["split"][:, 0] != pairs["split"][:, 1]]
 
-        if len(other_label):
-            raise StudyError(f"{both(other_label[0])} give one image different labels; {ONE_LABEL}")
-        if len(other_split):
+        if len(with_two_labels):
+            raise StudyError(f"{self._lines_of(with_two_labels[0])} give one image different labels; {ONE_LABEL}")
+        if len(in_two_splits):
             listing.warnings.append(
-                f"{len(other_split):,} images are in two splits, which flatters scores: see {both(other_split[0])}"
+                f"{len(in_two_splits):,} images are in two splits, which flatters scores: "
+                f"see {self._lines_of(in_two_splits[0])}"
             )
-        elif len(again):
+        elif len(pairs):
             listing.warnings.append(
-                f"{len(again):,} of the rows repeat an image; its copies may end in different splits"
+                f"{len(pairs):,} of the rows repeat an image; its copies may end in different splits"
             )
 
-    def _problem(self, name: str) -> str:
+    def _lines_of(self, rows: Sequence[np.void]) -> str:
+        return " and ".join(f"{self._manifests[row['manifest']].name}, line {row['line']}" for row in rows)
+
+    def _problem_with_label(self, name: str) -> str | None:
         if is_number(name):
-            return ""
-        among_numbers = name.lower() in _MAYBE_ABSENT and any(map(is_number, self._codes))
-        if name.lower() in _ABSENT or among_numbers or min(name, default=" ") < " ":
+            return None
+        is_absent = name.lower() in _ABSENT
+        if name.lower() in _ABSENT_AMONG_NUMBERS:
+            is_absent = any(map(is_number, self._codes))
+        has_control_character = any(character < " " for character in name)
+        if is_absent or has_control_character:
             return f"the label {name!r}, which is no class; fill it in, or remove the row"
-        marked, spaced = re.split(r"\s*[;|,]\s*", name.strip("[]")), name.strip("[]").split()
-        is_list = len(marked) > 1 and (all(map(is_number, marked)) or not self._codes.keys().isdisjoint(marked))
-        if is_list or (len(spaced) > 1 and (all(map(is_number, spaced)) or self._codes.keys() >= set(spaced))):
+        if self._is_several_labels(name.strip("[]")):
             return f'several labels, "{name}"; {ONE_LABEL}'
-        return ""
+        return None
+
+    def _is_several_labels(self, text: str) -> bool:
+        """Whether the text is a list of numbers, or of labels that other rows have."""
+        items = re.split(r"\s*[;|,]\s*", text)
+        if len(items) > 1 and (all(map(is_number, items)) or any(item in self._codes for item in items)):
+            return True
+        words = text.split()  # One name may have spaces too, so here every word must be a label.
+        return len(words) > 1 and (all(map(is_number, words)) or all(word in self._codes for word in words))
 
 
 def open_manifests(manifests: dict[str, Path], root: Path | None) -> Listing:
-    """Each manifest with the split of its rows, unless it has a column for that."""
-    listing, table, files = Listing("a manifest"), Table([]), {split: Files() for split in SPLITS}
+    """`manifests` has each by the split of its rows. A column of splits in a manifest overrides that."""
+    listing = Listing("a manifest")
+    reader = ManifestReader([])
+    files = {split: ImageFiles() for split in SPLITS}
     for split, manifest in manifests.items():
-        table.read(manifest, [root] if root else [], split, files)
-    table.check(listing)
-    numbers = [name for name in table.names if is_number(name)]
-    if numbers == table.names:
-        labels = np.array([class_number(name, table.first_seen[name]) for name in numbers], dtype=np.int64)
-        listing.classes = numbered([labels], None, "")
-    elif len(numbers) > len(table.names) / 2:
-        odd = next(name for name in table.names if not is_number(name))
-        listing.warnings.append(f'{table.first_seen[odd]} has the label "{odd}", so the numbers too are taken as names')
-    if not listing.classes:
-        listing.classes, labels = by_name(table.names)
-    listing.parts = {split: found.part(labels) for split, found in files.items() if found.codes}
+        reader.read(manifest, [root] if root else [], split, files)
+    reader.check(listing)
+
+    other_than_numbers = [name for name in reader.names if not is_number(name)]
+    if other_than_numbers:
+        listing.classes, labels = classes_by_name(reader.names)
+        if len(other_than_numbers) < len(reader.names) / 2:
+            name = other_than_numbers[0]
+            listing.warnings.append(
+                f'{reader.first_seen[name]} has the label "{name}", so the numbers too are taken as names'
+            )
+    else:
+        labels = np.array([class_number(name, reader.first_seen[name]) for name in reader.names], dtype=np.int64)
+        listing.classes = classes_by_number([labels])
+    listing.parts = {split: images.part(labels) for split, images in files.items() if images.codes}
     listing.files = [[str(path) for path in manifests.values()], *files.values()]
     return listing

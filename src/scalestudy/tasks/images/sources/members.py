@@ -9,9 +9,14 @@ from typing import IO
 
 from scalestudy.core.errors import StudyError
 
+GZIP_START = b"\x1f\x8b"
 
-def check_member(archive: object, name: str, is_link: bool = False) -> None:
-    if is_link or re.match(r"[/\\]|[A-Za-z]:", name) or ".." in re.split(r"[/\\]", name):
+
+def check_member(archive: Path, name: str, link_target: str = "") -> None:
+    """Refuse a member whose name, or whose target if it is a link, lies outside the archive."""
+    is_outside = re.match(r"[/\\]|[A-Za-z]:", name) or ".." in re.split(r"[/\\]", name)
+    links_outside = link_target.startswith("/") or ".." in link_target.split("/")
+    if is_outside or links_outside:
         raise StudyError(f"{archive}: its member {name} points outside the archive, so the archive is refused")
 
 
@@ -20,10 +25,12 @@ def members(path: Path, file: IO[bytes] | None = None) -> Iterator[tuple[tarfile
     try:
         with tarfile.open(path, fileobj=file) as archive:
             for member in archive:
-                outside = member.linkname.startswith("/") or ".." in member.linkname.split("/")
-                check_member(path, member.name, (member.issym() or member.islnk()) and outside)
-                name = Path(member.name).name
-                if member.isfile() and not name.startswith(".") and (content := archive.extractfile(member)):
+                is_link = member.issym() or member.islnk()
+                check_member(path, member.name, member.linkname if is_link else "")
+                is_hidden = Path(member.name).name.startswith(".")
+                if member.isfile() and not is_hidden:
+                    content = archive.extractfile(member)
+                    assert content is not None
                     yield member, content
             # tarfile takes a header that is cut short or damaged for the end of the archive.
             assert archive.fileobj is not None
@@ -31,15 +38,15 @@ def members(path: Path, file: IO[bytes] | None = None) -> Iterator[tuple[tarfile
             if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError(f"it breaks off at offset {archive.offset}")
     except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise damaged(path, error) from error
+        raise _damaged(path, error) from error
 
 
 def content_of(path: Path, file: IO[bytes]) -> bytes:
     try:
         return file.read()
     except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
-        raise damaged(path, error) from error
+        raise _damaged(path, error) from error
 
 
-def damaged(path: Path, error: Exception) -> StudyError:
+def _damaged(path: Path, error: Exception) -> StudyError:
     return StudyError(f"{path} is not a whole tar archive ({str(error).splitlines()[0]}); get it again")

@@ -9,7 +9,7 @@ import numpy as np
 
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images import recordio
-from scalestudy.tasks.images.sources.listing import Listing, Part, class_number, numbered
+from scalestudy.tasks.images.sources.listing import Listing, Part, class_number, classes_by_number
 
 CLASSES = "classes.txt"
 
@@ -17,14 +17,17 @@ CLASSES = "classes.txt"
 def open_records(files: Mapping[str, Path]) -> Listing:
     listing = Listing("RecordIO")
     listing.parts = {split: _part(path, listing) for split, path in files.items()}
-    named = next(iter(files.values())).with_name(CLASSES)
-    names = named.read_text(encoding="utf-8-sig", errors="replace").strip().splitlines() if named.is_file() else None
-    listing.classes = numbered((part.labels for part in listing.parts.values()), names, named)
+    classes_file = next(iter(files.values())).with_name(CLASSES)
+    class_names = None
+    if classes_file.is_file():
+        class_names = classes_file.read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
+    listing.classes = classes_by_number((part.labels for part in listing.parts.values()), class_names, classes_file)
     return listing
 
 
 def _part(path: Path, listing: Listing) -> Part:
-    offsets, rows = array("q"), array("q")
+    offsets = array("q")  # These are of all records, with an image or without.
+    rows = array("q")  # This has each image's offset, length and label.
     for offset, length, payload in recordio.scan(path):
         offsets.append(offset)
         where = f"{path}, offset {offset}"
@@ -39,12 +42,19 @@ def _part(path: Path, listing: Listing) -> Part:
     if not rows:
         raise StudyError(f"{path} has no images")
     _compare_index(path, offsets, listing)
-    table, file = np.array(rows).reshape(-1, 3), path.open("rb")
+    table = np.array(rows).reshape(-1, 3)
+    spans, labels = table[:, :2], table[:, 2]
+    file = path.open("rb")
 
     def read(index: int) -> bytes:
-        return recordio.image_in(os.pread(file.fileno(), table[index, 1], table[index, 0]))
+        offset, length = spans[index]
+        return recordio.image_in(os.pread(file.fileno(), length, offset))
 
-    return Part(table[:, 2], read, lambda index: f"{path}, offset {table[index, 0]}", (path, table[:, :2]))
+    def name(index: int) -> str:
+        offset, _ = spans[index]
+        return f"{path}, offset {offset}"
+
+    return Part(labels, read, name, records=(path, spans))
 
 
 def _compare_index(path: Path, offsets: "array[int]", listing: Listing) -> None:
@@ -55,7 +65,8 @@ def _compare_index(path: Path, offsets: "array[int]", listing: Listing) -> None:
             listed = np.sort(np.fromiter((int(line.split()[1]) for line in lines if line.strip()), np.int64))
     except (OSError, ValueError, IndexError, OverflowError):
         listed = np.empty(0, np.int64)
-    if np.array_equal(listed[: len(offsets) + 1], [*offsets, size]):
+    lists_a_record_at_the_end = np.array_equal(listed[: len(offsets) + 1], [*offsets, size])
+    if lists_a_record_at_the_end:
         raise StudyError(
             f"{path} is cut short: it ends at offset {size}, after {len(offsets):,} of the {len(listed):,} records "
             f"that {index.name} lists; get it again, or delete the index if the file is meant to end there"
