@@ -37,8 +37,8 @@ LOADING = {
     "load-32": (TINY, 20_000, None, 4.0, 32, 256, "none"),
     "load-32-augmented": (TINY, 20_000, None, 4.0, 32, 256, "medium"),
 }
-DISTINCT = {SMALL: 500, LARGE: 4, TINY: 2000}  # The others are hard links.
-COMPARED = 4  # Images whose quality is measured.
+DISTINCT = {SMALL: 500, LARGE: 4, TINY: 2000}  # This many photos differ; the others are hard links to them.
+COMPARED = 4  # The number of images whose quality is measured.
 
 
 @cache
@@ -118,7 +118,7 @@ def packing(case, rounds):
         ours, theirs = (psnr(path, manifest.parent) for path in (Path("out/train.rec"), manifest.with_suffix(".rec")))
         as_good = ours > theirs - 0.05
         print(f"  PSNR {ours:.2f} against {theirs:.2f} dB{'' if as_good else ', which is WORSE'}")
-        met &= as_good
+        met = met and as_good
     return met
 
 
@@ -138,7 +138,9 @@ def loading(case, rounds):
     return judged(f"loading {crop} px with augmentation {strength}, against ImageRecordIter", *speeds.values(), target)
 
 
+def compare(case, rounds):
+    return packing(case, rounds) if case in PACKING else loading(case, rounds)
+
+
 if __name__ == "__main__":
-    sys.exit(
-        main(__doc__, PACKING | LOADING, lambda case, rounds: (packing if case in PACKING else loading)(case, rounds))
-    )
+    sys.exit(main(__doc__, PACKING | LOADING, compare))

@@ -9,11 +9,11 @@ import torch
 import torch.distributed as dist
 
 from scalestudy.core.cell import Cell
-from scalestudy.engines.torch.models import build
+from scalestudy.engines.torch.images import named_model
 
 cell = Cell.from_json(json.loads(sys.argv[1]))
 dist.init_process_group("gloo", f"file://{sys.argv[2]}", rank=int(os.environ["RANK"]), world_size=cell.devices)
-model = torch.nn.parallel.DistributedDataParallel(build(cell))
+model = torch.nn.parallel.DistributedDataParallel(named_model(cell))
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9)
 images = torch.randn(cell.batch_per_device, cell.channels, cell.image_size, cell.image_size)
 labels = torch.randint(cell.classes, (cell.batch_per_device,))

@@ -8,7 +8,7 @@ import time
 
 import mxnet as mx
 
-from scalestudy.engines.mxnet.models import build
+from scalestudy.engines.mxnet.images import named_model
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model")
@@ -19,7 +19,7 @@ arguments = parser.parse_args()
 
 store = arguments.kvstore and mx.kv.create(arguments.kvstore)
 mx.random.seed(0)
-net = build(arguments.model, arguments.classes)
+net = named_model(arguments.model, arguments.classes)
 net.initialize(mx.init.Xavier())
 net.hybridize(static_alloc=True, static_shape=True)
 loss = mx.gluon.loss.SoftmaxCrossEntropyLoss()

@@ -11,6 +11,7 @@ from pathlib import Path
 from rounds import interleaved, judged, main
 
 from scalestudy.config.load import validate
+from scalestudy.core.engines import TORCH
 from scalestudy.installation import PACKAGE
 from scalestudy.launch import processes, run
 from scalestudy.launch.environments import Environment
@@ -55,8 +56,10 @@ def peer(cell, kvstore, port):
     """A plain script for each of the cell's devices, on the same cores. As in a cell, the slowest sets the pace."""
     interpreter, machine = Environment.of(cell).ensure(), Machine.detect("cpu")
     sizes = (cell.batch_per_device, cell.channels, cell.image_size, cell.classes, cell.untimed_steps, cell.steps)
-    command = [interpreter.python, PEER, cell.model, *map(str, sizes), *["--kvstore", "dist_sync"] * kvstore]
-    if cell.engine == "torch":
+    command = [interpreter.python, PEER, cell.model, *map(str, sizes)]
+    if kvstore:
+        command += ["--kvstore", "dist_sync"]
+    if cell.engine_spec is TORCH:
         command = [
             interpreter.python,
             PEER.with_name("plain_ddp.py"),
@@ -76,8 +79,9 @@ def peer(cell, kvstore, port):
         return started[-1]
 
     try:
-        for role in ("scheduler", "server") * kvstore:
-            start([interpreter.python, "-c", "import mxnet"], range(cell.devices), DMLC_ROLE=role)
+        if kvstore:
+            for role in ("scheduler", "server"):
+                start([interpreter.python, "-c", "import mxnet"], range(cell.devices), DMLC_ROLE=role)
         workers = [start(command, devices, RANK=str(devices.start)) for devices in cell.worker_devices]
         return len(workers) * min(float(worker.communicate(timeout=600)[0]) for worker in workers)
     finally:

@@ -23,7 +23,7 @@ from scalestudy.plan.state import Plan
 from scalestudy.store import live
 from scalestudy.store.root import STORE_HERE
 from scalestudy.store.trace import CurvePoint, Progress, StepLog, write_trace
-from scalestudy.tasks.images.packed import Split
+from scalestudy.tasks.images.packed import PackedSplit
 from scalestudy.tasks.images.prepare import ensure_packed
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,7 +32,8 @@ SPEED = {"measure": "throughput", "model": "lenet", "batch": 8, "steps": 3, "rep
 LEARN = {"measure": "convergence", "model": "lenet", "dataset": "mnist-5k", "epochs": 1, "repeats": 1}
 COMMAND = {"measure": "throughput", "engine": "command", "command": "true", "batch": 8, "repeats": 1}
 COMMAND |= {"metrics": r"speed (?P<samples_per_second>\d+)", "metrics_scope": "job"}
-# 3,200 training images, so 0.3 epochs are 20 steps of 48. Warm-up and cosine decay change the rate at every step.
+# 3,200 training images, so 0.3 epochs are 20 steps of 48.
+# Warm-up and cosine decay change the learning rate at every step.
 EQUIVALENCE = LEARN | {
     **{"model": "lenet_smooth", "dataset": "digits", "scaling": "strong", "batch": 48, "epochs": 0.3},
     **{"lr": 0.05, "warmup_epochs": 0.075, "weight_decay": 0.001, "devices": [1, 2, 3, 4], "sync": ["allreduce", "ps"]},
@@ -68,7 +69,7 @@ def dataset_of(settings):
 def packed_splits(settings, folder):
     with contextlib.chdir(folder):
         ensure_packed(dataset := dataset_of(settings), folder / "packed")
-    return {name: Split(folder / "packed", name, dataset.digest) for name in ("train", "val", "test")}
+    return {name: PackedSplit(folder / "packed", name, dataset.digest) for name in ("train", "val", "test")}
 
 
 def mxnet_python():
@@ -101,10 +102,10 @@ def succeeded(done):
 
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while not (value := condition()):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
         time.sleep(0.05)
-    return found
+    return value
 
 
 def largest_difference(first, second):
@@ -215,12 +216,12 @@ class StudyFolder:
 
     def processes(self):
         """The live processes that work in this folder."""
-        found = []
+        processes = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 if Path(process.cwd()) == self.path and process.pid != os.getpid():
-                    found.append(process)
-        return found
+                    processes.append(process)
+        return processes
 
 
 def store_result(
@@ -241,7 +242,7 @@ def store_result(
     if status == "failed":
         attempt.record("outcome", {"status": status, "reason": "it broke", "output": "<i>Boom</i>"})
         return attempt
-    learns = cell.measure == "convergence"
+    learns = cell.measures_convergence
     seconds = math.nan if cell.simulated_devices else 1000 / speed
     curve = [
         CurvePoint(epoch, 1000 * epoch, epoch, epoch * seconds, 1 - accuracy, 1 - accuracy, accuracy)
@@ -250,7 +251,8 @@ def store_result(
     worker = {"host": "here", "node": "here", "devices": [0], "device_model": device_model, "versions": {}}
     worker["parameters"] = 25_000_000
     outcome = {"status": status, "workers": [worker | {"rdma_devices": rdma}], "transport": transport}
-    outcome |= {"samples_per_second": speed} if status == "done" and not cell.simulated_devices else {}
+    if status == "done" and not cell.simulated_devices:
+        outcome["samples_per_second"] = speed
     outcome |= more
     write_trace(attempt.trace, Progress(steps=2, curve=curve), [StepLog.empty(2)], [0.1, 0.1], outcome)
     attempt.record("outcome", outcome)

@@ -7,40 +7,53 @@ import argparse
 import faulthandler
 import math
 import os
+import pkgutil
 import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from scalestudy.core.cell import NETWORK, Cell
+from scalestudy.core.cell import Cell
 from scalestudy.core.errors import StudyError
-from scalestudy.engines.imports import without_collecting, without_extras
+from scalestudy.engines.imports import without_collecting
+from scalestudy.launch.outcome import derive_outcome
 from scalestudy.store import live
-from scalestudy.store.attempts import Attempt, read_spec
+from scalestudy.store.attempts import Attempt, in_brief, read_spec
+from scalestudy.store.rank_trace import RankRecorder
+from scalestudy.tasks.registry import task_of
 from scalestudy.training import work
 from scalestudy.training.interfaces import Engine
 from scalestudy.training.message_timing import time_messages
 
 
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("action", choices=["train", "evaluate"])
+    parser.add_argument("spec", type=Path)
+    parser.add_argument("attempt", type=Path)
+    parser.add_argument("--data", type=Path, help="the folder of the packed dataset")
+    parser.add_argument("--model-file", type=Path, help="the file of a model of your own")
+    parser.add_argument("--sync-file", type=Path, help="the file of a sync of your own")
+    parser.add_argument("--stage", help="a folder on this node to copy the data to")
+    parser.add_argument("--checkpoint-seconds", type=float, default=math.inf)
+    parser.add_argument("--record-only", action="store_true", help="leave trace.h5 and the speed to a launcher")
+    return parser.parse_args(words)
+
+
 def _open_engine(cell: Cell, workers: int, model_file: Path | None) -> Engine:
     try:
-        if cell.engine == "torch":
-            with without_collecting():
-                from scalestudy.engines.torch.engine import TorchEngine
-
-            opener: Callable[[Cell, int, Path | None], Engine] = TorchEngine
-        else:
-            with without_collecting(), without_extras():
-                from scalestudy.engines.mxnet.engine import MXNetEngine
-
-            opener = MXNetEngine
+        with without_collecting():
+            opener = pkgutil.resolve_name(cell.engine_spec.opener)
     except (ImportError, OSError) as error:
-        hint = "; `hardware.device: gpu` needs NVIDIA's driver on this machine" if "libcuda" in str(error) else ""
-        raise StudyError(f"{sys.executable} cannot load {cell.engine}: {error}{hint}") from error
-    return opener(cell, workers, model_file)
+        message = f"{sys.executable} cannot load {cell.engine}: {error}"
+        if "libcuda" in str(error):
+            message += "; `hardware.device: gpu` needs NVIDIA's driver on this machine"
+        raise StudyError(message) from error
+    engine: Engine = opener(cell, workers, model_file)
+    return engine
 
 
 def _device_numbers(cell: Cell, rank: int) -> list[int]:
@@ -49,47 +62,49 @@ def _device_numbers(cell: Cell, rank: int) -> list[int]:
     return [int(number) for number in given.split(",")] if given else list(cell.worker_devices[rank])
 
 
-def main() -> None:
+def _train(cell: Cell, engine: Engine, arguments: argparse.Namespace, started: float) -> None:
+    attempt, world = Attempt(arguments.attempt), engine.world
+    attempt.live.mkdir(parents=True, exist_ok=True)
+    device_numbers = _device_numbers(cell, world.rank)
+    heartbeat = live.Heartbeat()
+    heartbeat.start_posting(attempt.live, world.rank)
+    with RankRecorder(attempt, cell, world.rank) as recorder:
+        if cell.measures_network:
+            time_messages(cell, engine, device_numbers, heartbeat, recorder)
+            is_whole = True
+        else:
+            assignment = work.Assignment(
+                attempt=attempt,
+                data_folder=arguments.data,
+                stage=arguments.stage,
+                device_numbers=device_numbers,
+                checkpoint_seconds=arguments.checkpoint_seconds,
+                started=started,
+                sync_file=arguments.sync_file,
+            )
+            is_whole = work.train(cell, task_of(cell), engine, assignment, heartbeat, recorder)
+    # A launcher ends all workers as soon as it hears that they have finished, so every trace must be closed first.
+    world.gather(None)
+    if world.rank == 0:
+        if is_whole and not arguments.record_only:
+            print(in_brief(derive_outcome(cell, attempt)))
+        live.post(attempt.live, "rank-0", "finished", whole=is_whole)
+    world.gather(None)  # A worker that left before that was posted would look like a fault.
+    engine.close()
+
+
+def main(words: Sequence[str]) -> None:
     started = time.monotonic()
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("task", choices=["train", "evaluate"])
-    parser.add_argument("spec", type=Path)
-    parser.add_argument("attempt", type=Path)
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--model-file", type=Path, help="of a model of your own")
-    parser.add_argument("--sync-file", type=Path, help="of a sync of your own")
-    parser.add_argument("--stage", help="a folder on this node to copy the data to")
-    parser.add_argument("--checkpoint-seconds", type=float, default=math.inf)
-    arguments = parser.parse_args()
-    faulthandler.register(signal.SIGUSR2)  # The launcher asks a stalled worker where it stands.
-    attempt = Attempt(arguments.attempt)
+    arguments = _parse(words)
     engine = None
     try:
         cell = read_spec(arguments.spec)
-        if arguments.task == "evaluate":
-            work.evaluate(cell, _open_engine(cell, 1, arguments.model_file), arguments.data, attempt)
-            return
-        attempt.live.mkdir(parents=True, exist_ok=True)
-        engine = _open_engine(cell, len(cell.worker_devices), arguments.model_file)
-        numbers = _device_numbers(cell, engine.world.rank)
-        task = work.Task(
-            attempt,
-            arguments.data,
-            arguments.stage,
-            numbers,
-            arguments.checkpoint_seconds,
-            started,
-            arguments.sync_file,
-        )
-        whole = True
-        if cell.measure == NETWORK:
-            time_messages(cell, engine, numbers, attempt)
+        if arguments.action == "evaluate":
+            scorer = _open_engine(cell, 1, arguments.model_file)
+            work.evaluate(cell, task_of(cell), scorer, arguments.data, Attempt(arguments.attempt))
         else:
-            whole = work.train(cell, engine, task)
-        if engine.world.rank == 0:
-            live.post(attempt.live, "rank-0", "finished", whole=whole)
-        engine.world.gather(None)  # No worker leaves before that is said.
-        engine.close()
+            engine = _open_engine(cell, len(cell.worker_devices), arguments.model_file)
+            _train(cell, engine, arguments, started)
     except StudyError as error:
         print(error, file=sys.stderr)
         _leave(1)
@@ -99,11 +114,12 @@ def main() -> None:
 
 
 def _leave(status: int) -> NoReturn:
-    """At once. Freeing a parameter store, like a normal exit under MPI, would wait for peers that never come."""
+    """Exit at once. Freeing a parameter store, like a normal exit under MPI, would wait for peers that never come."""
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
 
 
 if __name__ == "__main__":
-    main()
+    faulthandler.register(signal.SIGUSR2)  # The launcher asks a stalled worker where it stands.
+    main(sys.argv[1:])

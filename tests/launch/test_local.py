@@ -4,11 +4,16 @@ import contextlib
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from support import SPEED, mxnet_python, study_of, wait_for
+
+from scalestudy.store.attempts import Attempt
+from scalestudy.store.rank_trace import read_rank_trace
 
 pytestmark = pytest.mark.slow
 
@@ -69,7 +74,7 @@ def test_one_process_s_fault_ends_the_cell_with_its_error(training, sync, proces
 
 
 @pytest.mark.parametrize("sync", ["allreduce", "ps"])
-def test_a_cell_is_pinned_stays_on_loopback_and_ends_with_its_launcher(training, sync):
+def test_a_cell_is_pinned_stays_on_loopback_ends_with_its_launcher_and_leaves_its_traces(training, sync):
     with training(sync) as (folder, job, pid):
         cores = [
             {core for thread in worker.threads() for core in os.sched_getaffinity(thread.id)}
@@ -82,5 +87,17 @@ def test_a_cell_is_pinned_stays_on_loopback_and_ends_with_its_launcher(training,
         assert "at step" in folder.scalestudy("status").stdout
         wait_for(lambda: " of 1000003 after " in folder.output)
 
+        (attempt,) = map(Attempt, folder.path.glob("results/cells/*/attempts/*"))
+        killed_at = time.time()
         job.kill()
         assert wait_for(lambda: folder.processes() == [], seconds=20)
+
+    assert not attempt.outcome
+    for rank in range(2):
+        trace = read_rank_trace(attempt.rank_trace(rank))
+        assert (trace.has_ended, trace.worker["cores"]) == (False, sorted(cores[rank]))
+        assert len(trace.log) > 10
+        assert np.isfinite(trace.log.loss).all()
+        end_times, step_seconds = trace.log.end_time[5:], trace.log.step_seconds[6:]
+        assert end_times[-1] - end_times[0] == pytest.approx(step_seconds.sum(), abs=0.5)
+        assert end_times[-1] == pytest.approx(killed_at, abs=3)  # A second, and more on a busy machine.

@@ -50,6 +50,7 @@ def test_a_killed_cell_goes_on_to_the_same_weights_and_curve(here, monkeypatch, 
         assert ours["curve/train_seconds"][0] == saved.curve[0].train_seconds
         assert resumed["train_seconds"] >= ours["steps/step_seconds"][0].sum() - 1e-6
         assert not ours["steps/timed"][saved.steps]
+        assert (np.diff(ours["steps/end_time"]) > 0).all()
 
 
 def test_a_worker_run_by_hand_keeps_its_own_checkpoint_and_refuses_another_cell_s(here):
@@ -60,4 +61,5 @@ def test_a_worker_run_by_hand_keeps_its_own_checkpoint_and_refuses_another_cell_
         f"results/cells/{first}/attempts/0001", "out"
     )
     assert "samples/s" in succeeded(run(["sh", "-c", f"{command} --checkpoint-seconds 0.001"]))
+    assert (folder.path / "out/trace.h5").exists()
     assert f"out/checkpoint.h5 belongs to {first}" in run(["sh", "-c", command.replace(first, second)]).stdout

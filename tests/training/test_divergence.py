@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scalestudy.store.trace import CurvePoint
-from scalestudy.training.divergence import COLLAPSED, NOT_FINITE, guessing_loss, has_blown_up, verdict
+from scalestudy.training.divergence import COLLAPSED, NOT_FINITE, has_blown_up, verdict
 
 
 @pytest.mark.parametrize(
@@ -28,9 +28,6 @@ def test_a_model_whose_training_loss_falls_has_not_collapsed():
     assert verdict([CurvePoint(100, 0, 0, 0, 0.8, 9.0, 0.1)], math.log(10), True, steps=100) == ""
 
 
-def test_guessing_follows_the_shares_of_the_classes():
-    assert guessing_loss(np.array([0, 0, 3, 7])) == pytest.approx(1.5 * math.log(2))
-
-
 def test_a_high_first_loss_is_no_blow_up():
-    assert [has_blown_up(np.array(losses), 10) for losses in ([9, 8.0], [2.3, 4.0], [2.3, 5.0])] == [False, False, True]
+    runs = ([9, 8.0], [2.3, 4.0], [2.3, 5.0])
+    assert [has_blown_up(np.array(losses), math.log(10)) for losses in runs] == [False, False, True]

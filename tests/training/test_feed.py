@@ -4,7 +4,9 @@ from types import SimpleNamespace
 import numpy as np
 from support import LEARN, cells_of
 
-from scalestudy.training.feed import Prefetch, open_feed
+from scalestudy.tasks.images.loading import ImageLoader
+from scalestudy.training.data_rank import DataRank
+from scalestudy.training.feed import Prefetch, split_feed
 from scalestudy.training.schedule import Schedule
 
 
@@ -30,8 +32,8 @@ class Ten(SimpleNamespace):
 
 def test_ten_records_give_four_workers_equal_steps_and_each_record_its_turn():
     _, cell = cells_of(LEARN | {"devices": 4, "batch": 4, "epochs": 8, "image_size": 1})
-    split = Ten(pixels=np.zeros((10, 1, 1, 1)), labels=np.arange(10), mean=0, std=1)
+    split = ImageLoader(Ten(pixels=np.zeros((10, 1, 1, 1)), labels=np.arange(10), mean=0, std=1), cell)
     schedule, replica = Schedule(cell, 10), SimpleNamespace(place=lambda batch: batch.labels)
-    feeds = [open_feed(schedule, rank, split, replica, lambda: None) for rank in range(4)]
+    feeds = [split_feed(schedule, DataRank.of(cell, rank), split, replica, lambda: None) for rank in range(4)]
     seen = np.array([[feed(step)[0][0]() for step in range(schedule.steps)] for feed in feeds])
     assert (seen.shape, np.bincount(seen.ravel()).tolist()) == ((4, 5, 4), [8] * 10)

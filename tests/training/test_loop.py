@@ -7,7 +7,9 @@ import pytest
 from support import SPEED, cells_of
 
 from scalestudy.core.errors import StudyError
+from scalestudy.store.attempts import Attempt
 from scalestudy.store.live import Heartbeat
+from scalestudy.store.rank_trace import RankRecorder, read_rank_trace
 from scalestudy.store.trace import Progress, StepLog
 from scalestudy.training import loop
 from scalestudy.training.interfaces import Alone, Step, Sync
@@ -24,6 +26,7 @@ class QueueingDevice(Sync):
     def step(self, batch, lr):
         self.drain()
         self.queued = next(self.seconds)
+        self.after_step()
         return Step(lambda: self.loss, 0.0, 0.0)
 
     def drain(self):
@@ -47,13 +50,20 @@ class WithPeer(Alone):
 
 
 @pytest.fixture
-def train(monkeypatch):
+def train(monkeypatch, tmp_path):
     def run(device, world):
-        monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: device.now))
+        monkeypatch.setattr(
+            loop, "time", SimpleNamespace(perf_counter=lambda: device.now, time=lambda: 1000 + device.now)
+        )
         schedule = Schedule(cells_of(SPEED | {"untimed_steps": 1, "steps": 3})[0], 0)
         progress, log = Progress(), StepLog.empty(4)
-        loop.Loop(schedule, world, device, device, lambda step: (None, 0.0), None, Heartbeat()).run(progress, log)
-        return progress, log
+        with RankRecorder(Attempt(tmp_path), schedule.cell, 0) as recorder:
+            recorder.follow(log, progress)
+            device.after_step = lambda: recorder.record("line")  # As if the trace were written during every step.
+            loop.Loop(schedule, world, device, device, lambda step: (None, 0.0), Heartbeat(), recorder).run(
+                progress, log
+            )
+        return progress, read_rank_trace(Attempt(tmp_path).rank_trace(0)).log
 
     return run
 
@@ -62,6 +72,7 @@ def test_the_timed_window_has_all_of_its_own_work_and_none_of_the_warm_up(train)
     progress, log = train(QueueingDevice([50, 2, 2, 2]), Alone())
     assert (progress.untimed, progress.timed_seconds, progress.train_seconds) == ([0], 6, 56)
     assert log.step_seconds.tolist() == [50, 2, 2, 2]
+    assert log.end_time.tolist() == [1000, 1050, 1052, 1054]  # When each loss was read, before its backward pass.
 
 
 def test_the_slowest_worker_sets_the_time(train):

@@ -1,10 +1,7 @@
-from dataclasses import replace
-
 import pytest
 from support import cells_of, study_of, succeeded
 
 from scalestudy.core.errors import StudyError
-from scalestudy.training.message_timing import figures
 
 NETWORK = {"measure": "network", "repeats": 1, "message_bytes": [1000, 4_000_000]}
 
@@ -17,12 +14,6 @@ def test_by_default_it_times_a_node_and_two_nodes():
 def test_a_key_that_it_cannot_honour_is_refused(fault):
     with pytest.raises(StudyError, match=rf"experiments\.one\.{next(iter(fault))}: "):
         cells_of(NETWORK | fault)
-
-
-def test_latency_and_bandwidth_follow_from_the_times():
-    (cell,) = cells_of(NETWORK)
-    found = figures(replace(cell, layout=(2, 2)), [0.001, 0.041])
-    assert found == pytest.approx({"latency_seconds": 0.001, "bytes_per_second": 1e8, "link_gbits": 1.2})
 
 
 @pytest.mark.slow

@@ -10,19 +10,23 @@ from scalestudy.core.errors import StudyError
 
 
 def digest(paths: Sequence[str]) -> str:
-    """Of files and folders, wherever they lie. Empty for none."""
-    found = hashlib.sha256()
+    """The digest of those files and folders, which does not depend on where they lie. It is empty for no paths."""
+    if not paths:
+        return ""
+    combined = hashlib.sha256()
     for given in paths:
         for name, path in _files(given):
             try:
-                found.update(f"{name!a} {hashlib.sha256(path.read_bytes()).hexdigest()}\n".encode())
+                combined.update(f"{name!a} {hashlib.sha256(path.read_bytes()).hexdigest()}\n".encode())
             except OSError as error:
                 raise StudyError(f"{path} cannot be read: {error.strerror}") from error
-    return found.hexdigest()[:16] if paths else ""
+    return combined.hexdigest()[:16]
 
 
 def _files(given: str) -> Iterator[tuple[str, Path]]:
-    if not (top := Path(given).expanduser()).is_dir():
+    """The file, or each file in the folder, with its name from that folder on."""
+    top = Path(given).expanduser()
+    if not top.is_dir():
         yield top.name, top
         return
     if Path.cwd().is_relative_to(top.resolve()):
@@ -42,7 +46,8 @@ def check_unchanged(paths: Sequence[str], expected: str) -> None:
 
 def load(path: Path, name: str) -> ModuleType:
     """Run the file as a module of that name, which may import its neighbours."""
-    sys.dont_write_bytecode = True  # It is told from its source by size and whole seconds, which a quick edit passes.
+    # Python checks cached bytecode by the source's size and whole seconds, so it would miss a quick edit.
+    sys.dont_write_bytecode = True
     sys.path.append(str(path.absolute().parent))
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)

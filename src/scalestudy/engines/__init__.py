@@ -1,1 +1,1 @@
-"""One package for each framework."""
+"""What trains: a package for each framework, and one for a user's own command."""

@@ -1,6 +1,6 @@
-"""The numbers that are no setting."""
+"""Numbers that the engines use, and that no config key sets."""
 
 LARS_TRUST = 0.001
 ADAM_BETA2 = 0.999
 ADAM_EPSILON = 1e-8
-BUCKET_BYTES = 4 << 20  # Of MXNet's all-reduce: small arrays are fused up to this size, and large ones cut to it.
+BUCKET_BYTES = 4 << 20  # MXNet's all-reduce fuses small arrays up to this size, and cuts large ones to it.

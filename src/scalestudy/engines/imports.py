@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def without_extras() -> Iterator[None]:
-    """MXNet imports these if it finds them, for `mx.model` and `mx.test_utils` alone. Later imports work."""
+    """Hide two slow packages that MXNet imports only for `mx.model` and `mx.test_utils`. Later imports work."""
     hidden = [name for name in ("sklearn", "scipy.stats") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail.
     try:
@@ -20,7 +20,7 @@ def without_extras() -> Iterator[None]:
 
 @contextlib.contextmanager
 def without_collecting() -> Iterator[None]:
-    """Modules last as long as the process, so searching them for garbage, now or later, finds none."""
+    """Keep the garbage collector off what is imported. Modules last as long as the process, so it would find none."""
     gc.disable()
     try:
         yield

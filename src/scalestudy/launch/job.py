@@ -8,25 +8,25 @@ from scalestudy.core.cell import Cell
 from scalestudy.core.files import read_json, write_json
 from scalestudy.launch.environments import Environment
 from scalestudy.store.root import Store
-from scalestudy.tasks.images.dataset import Dataset
-from scalestudy.tasks.images.named_datasets import SOURCES
-from scalestudy.tasks.images.packed import DESCRIPTION
+from scalestudy.tasks.interfaces import PACKED_DESCRIPTION, Dataset
+from scalestudy.tasks.registry import dataset_from_json, task_named
 
 
 def fetch(dataset: Dataset) -> None:
-    if dataset.source in SOURCES:
-        from scalestudy.tasks.images.sources import named
+    task_named(dataset.task).fetch(dataset)
 
-        named.fetch(dataset.source, dataset.folder, dataset.mirror)
+
+def is_packed(dataset: Dataset, store: Store) -> bool:
+    return task_named(dataset.task).is_packed(store.packed_folder(dataset.name))
 
 
 def pack(dataset: Dataset, store: Store) -> dict[str, Any]:
-    from scalestudy.tasks.images.prepare import ensure_packed
-
+    """Pack the dataset unless it is packed, and return its description, of which the report gets a copy."""
     folder = store.packed_folder(dataset.name)
-    ensure_packed(dataset, folder)
-    write_json(store.dataset_summary(dataset.name), summary := read_json(folder / DESCRIPTION))
-    return summary
+    task_named(dataset.task).pack(dataset, folder)
+    description = read_json(folder / PACKED_DESCRIPTION)
+    write_json(store.dataset_summary(dataset.name), description)
+    return description
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Site:
 @dataclass(frozen=True)
 class Job:
     dataset: Dataset | None
-    python: str | None  # A site's own interpreter.
+    python: str | None  # The site's own interpreter, in place of the engine's locked environment.
     oversubscribe: bool
     stall_seconds: float
     startup_seconds: float
@@ -50,18 +50,16 @@ class Job:
     time_limit_minutes: int
     continuations: int
     exclusive: bool
-    after_attempt: int  # The result when it was planned. A later one means that its work has been done.
+    after_attempt: int  # The cell's result when the job was planned. A later result means that its work is done.
     site: Site
     code: list[str] = field(default_factory=list)  # The user's own files, with a model's first and a sync's next.
-
-    def data_folder(self, store: Store) -> Path | None:
-        return store.packed_folder(self.dataset.name) if self.dataset else None
 
     def install(self, cell: Cell) -> None:
         """Do all that needs the internet."""
         if self.dataset:
             fetch(self.dataset)
-        if not self.python and (environment := Environment.of(cell)):
+        environment = Environment.of(cell)
+        if environment and not self.python:
             environment.ensure()
 
     def write(self, path: Path) -> None:
@@ -70,5 +68,7 @@ class Job:
     @classmethod
     def read(cls, path: Path) -> "Job":
         values = read_json(path)
-        dataset, site = values.pop("dataset"), values.pop("site")
-        return cls(**values, dataset=dataset and Dataset.from_json(dataset), site=Site(**site))
+        if values["dataset"]:
+            values["dataset"] = dataset_from_json(values["dataset"])
+        values["site"] = Site(**values["site"])
+        return cls(**values)

@@ -9,39 +9,38 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from scalestudy.core import own_code
-from scalestudy.core.cell import COMMAND, Cell
+from scalestudy.core.cell import Cell
 from scalestudy.core.errors import StudyError
 from scalestudy.core.lifetimes import dying_with
-from scalestudy.engines.command import result
+from scalestudy.engines.command import result as command_result
 from scalestudy.launch import processes, provenance, shim
 from scalestudy.launch.environments import Interpreter
-from scalestudy.launch.job import Job, pack
+from scalestudy.launch.job import Job, is_packed, pack
+from scalestudy.launch.outcome import derive_outcome
 from scalestudy.launch.processes import Launcher
 from scalestudy.launch.watch import CellFailed, Watch, ending, tail
 from scalestudy.store import checkpoint
 from scalestudy.store.attempts import FINISHED, Attempt, StoredCell, in_brief, read_spec
 from scalestudy.store.root import Store
-from scalestudy.store.trace import read_result
-from scalestudy.tasks.images.packed import is_packed
 
 log = logging.getLogger(__name__)
 
 LauncherFor = Callable[[StoredCell, Cell, Job], Launcher]
 
+_FIRST_RANK = f"{shim.RANK}-0"
 _TOO_SHORT = "it had no more steps than `untimed_steps`"
 
 
 def train(store: Store, name: str, launcher_for: LauncherFor) -> None:
     """Add an attempt to the cell, and raise if it fails."""
     cell, job, launcher = _open(store.cell(name), launcher_for)
-    with launcher.claim(store.cell(name)) as wanted:
-        if wanted:
+    with launcher.claim(store.cell(name)) as is_wanted:
+        if is_wanted:
             attempt = _add_attempt(store, store.cell(name), cell, job, launcher)
-    if not wanted:
+    if not is_wanted:
         log.info("%s has finished since this job was planned", name)
     elif attempt.outcome["status"] in FINISHED:
         log.info("%s: %s", name, in_brief(attempt.outcome))
@@ -58,7 +57,8 @@ def train(store: Store, name: str, launcher_for: LauncherFor) -> None:
 
 def _add_attempt(store: Store, stored: StoredCell, cell: Cell, job: Job, launcher: Launcher) -> Attempt:
     if stored.attempts and stored.attempts[-1] == stored.result:
-        checkpoint.delete(stored.result.checkpoint)  # Left by a kill just after the result. A rerun is whole.
+        # A kill just after the result may have left its checkpoint, and a rerun must start from the beginning.
+        checkpoint.delete(stored.result.checkpoint)
     attempt = stored.new_attempt()
     start = time.monotonic()
     try:
@@ -79,42 +79,66 @@ def _add_attempt(store: Store, stored: StoredCell, cell: Cell, job: Job, launche
 def _run(
     store: Store, stored: StoredCell, attempt: Attempt, cell: Cell, job: Job, launcher: Launcher
 ) -> dict[str, Any]:
-    note = partial(_note, attempt)
-    if attempt.number == 1 and cell.engine == COMMAND and (earlier := result.earlier_run(cell)):
-        log.info("%s is read from the output in %s", stored.name, earlier.folder)
-        doubt = earlier.provenance["unreliable"].replace(_TOO_SHORT, "")  # That is judged anew.
-        note(**earlier.provenance | {"read_from": str(earlier.folder), "unreliable": doubt})
-        result.read_again(cell, earlier, attempt)
-        return _checked_result(cell, attempt)
-    with launcher.turn(timed=cell.needs_whole_machine), processes.reserved_port(hold=cell.engine != COMMAND) as port:
-        note(**provenance.describe(stored, launcher.is_remote), **launcher.describe())
+    """Return the attempt's outcome, or raise."""
+    is_command = not cell.engine_spec.is_built_in
+    earlier_run = command_result.earlier_run(store, cell) if is_command and attempt.number == 1 else None
+    if earlier_run:
+        return _read_again(store, cell, earlier_run, attempt)
+    with launcher.turn(timed=cell.needs_whole_machine), processes.reserved_port(hold=not is_command) as port:
+        _note(attempt, **provenance.describe(stored, launcher.is_remote), **launcher.describe())
         interpreter = _prepare(store, cell, job, launcher)
-        worker = _worker_command("train", store, interpreter, stored, attempt, job, cell)
-        planned = launcher.plan(worker, interpreter, port)
-        variables = provenance.tuning_variables(os.environ | planned[f"{shim.RANK}-0"].variables)
-        note(worker_command=shlex.join(worker), variables=variables)
+        if is_command:
+            by_hand = launched = _supervisor_command(interpreter, stored, attempt, cell)
+        else:
+            by_hand = _worker_command("train", store, interpreter, stored, attempt, job, cell)
+            launched = [*by_hand, "--record-only"]
+        planned = launcher.plan(launched, interpreter, port)
+        variables = provenance.tuning_variables(os.environ | planned[_FIRST_RANK].variables)
+        _note(attempt, worker_command=shlex.join(by_hand), variables=variables)
         if attempt.checkpoint.exists():
             log.info("%s goes on from its checkpoint", stored.name)
         with processes.started(launcher, planned, interpreter, attempt) as children:
             watch = Watch(launcher, attempt, job, list(planned), children, stored.name)
-            whole = watch.until_finished()
+            is_whole = watch.until_finished()
             if watch.was_paused:
-                note(unreliable="it was suspended for a while")
-    if not whole:
-        return CellFailed("it stopped near its time limit", status="interrupted").outcome | {"at_time_limit": True}
-    return _checked_result(cell, attempt)
+                _note(attempt, unreliable="it was suspended for a while")
+        if not is_whole:
+            stop = CellFailed("it stopped near its time limit", status="interrupted")
+            return stop.outcome | {"at_time_limit": True}
+        # This is still the cell's turn, so that reading a long trace does not slow the next cell's steps.
+        outcome = _read_command_output(store, cell, attempt) if is_command else derive_outcome(cell, attempt)
+    _note_doubts(cell, attempt, outcome)
+    return outcome
+
+
+def _read_command_output(store: Store, cell: Cell, attempt: Attempt) -> dict[str, Any]:
+    try:
+        return command_result.read_new_run(store, cell, attempt)
+    except StudyError as error:  # The last lines show what a pattern should have matched.
+        raise CellFailed(str(error), tail(attempt.log(_FIRST_RANK))) from error
+
+
+def _read_again(store: Store, cell: Cell, earlier_run: command_result.CommandRun, attempt: Attempt) -> dict[str, Any]:
+    earlier = earlier_run.attempt
+    log.info("%s is read from the output in %s", cell.name, earlier.folder)
+    doubt = earlier.provenance["unreliable"].replace(_TOO_SHORT, "")  # That doubt is judged anew.
+    _note(attempt, **earlier.provenance | {"read_from": str(earlier.folder), "unreliable": doubt})
+    outcome = command_result.read_again(store, cell, earlier_run, attempt)
+    _note_doubts(cell, attempt, outcome)
+    return outcome
 
 
 def _note(attempt: Attempt, **values: Any) -> None:
     attempt.record("provenance", attempt.provenance | values)
 
 
-def _checked_result(cell: Cell, attempt: Attempt) -> dict[str, Any]:
-    outcome = read_result(attempt.trace)
-    is_short = outcome["status"] == "done" and outcome.get("steps", math.inf) <= cell.untimed_steps
-    doubts = attempt.provenance["unreliable"], provenance.crowding(cell, outcome["workers"]), _TOO_SHORT * is_short
-    _note(attempt, unreliable=next(filter(None, doubts), ""))
-    return outcome
+def _note_doubts(cell: Cell, attempt: Attempt, outcome: dict[str, Any]) -> None:
+    """Add the first reason to distrust the attempt's timings to its provenance."""
+    doubt = attempt.provenance["unreliable"] or provenance.crowding(cell, outcome["workers"])
+    is_too_short = outcome["status"] == "done" and outcome.get("steps", math.inf) <= cell.untimed_steps
+    if is_too_short and not doubt:
+        doubt = _TOO_SHORT
+    _note(attempt, unreliable=doubt)
 
 
 def evaluate(store: Store, name: str, launcher_for: LauncherFor) -> None:
@@ -152,30 +176,34 @@ def _open(stored: StoredCell, launcher_for: LauncherFor) -> tuple[Cell, Job, Lau
 
 
 def _prepare(store: Store, cell: Cell, job: Job, launcher: Launcher) -> Interpreter:
-    """A finished cell declares no inputs, so when it is forced to run again they may be gone."""
+    """Check the cell's inputs. A finished cell declares none, so when it is forced to run again they may be gone."""
     own_code.check_unchanged(job.code, cell.code_digest)
-    if job.dataset and not is_packed(store.packed_folder(job.dataset.name)):
+    if job.dataset and not is_packed(job.dataset, store):
         pack(job.dataset, store)
     return launcher.interpreter()
 
 
+def _supervisor_command(interpreter: Interpreter, stored: StoredCell, attempt: Attempt, cell: Cell) -> list[str]:
+    """A site's set-up and container go round the user's program, not round the supervisor that watches it."""
+    command = [sys.executable, "-P", "-m", "scalestudy.engines.command.supervisor"]
+    command += [str(stored.spec), str(attempt.folder), *interpreter.prefix]
+    if cell.framework:  # The program borrows an engine's Python, which must then come first on its path.
+        command += ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', str(interpreter.python.parent)]
+    return command
+
+
 def _worker_command(
-    task: str, store: Store, interpreter: Interpreter, stored: StoredCell, attempt: Attempt, job: Job, cell: Cell
+    action: str, store: Store, interpreter: Interpreter, stored: StoredCell, attempt: Attempt, job: Job, cell: Cell
 ) -> list[str]:
-    if cell.engine == COMMAND:  # A site's set-up and container go round the program, not round what watches it.
-        borrowed = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', str(interpreter.python.parent)] * bool(cell.framework)
-        watcher = [
-            sys.executable,
-            "-P",
-            "-m",
-            "scalestudy.engines.command.supervisor",
-            str(stored.spec),
-            str(attempt.folder),
-        ]
-        return [*watcher, *interpreter.prefix, *borrowed]
-    options = ["--data", str(job.data_folder(store))] if job.dataset else []
-    options += ["--stage", job.dataset.stage] if job.dataset and job.dataset.stage else []
-    options += ["--model-file", job.code[0]] if cell.has_own_model else []
-    options += ["--sync-file", job.code[cell.has_own_model]] if cell.has_own_sync and task == "train" else []
+    options = []
+    if job.dataset:
+        options += ["--data", str(store.packed_folder(job.dataset.name))]
+        if job.dataset.stage:
+            options += ["--stage", job.dataset.stage]
+    code_files = iter(job.code)
+    if cell.has_own_model:
+        options += ["--model-file", next(code_files)]
+    if cell.has_own_sync and action == "train":
+        options += ["--sync-file", next(code_files)]
     options += ["--checkpoint-seconds", str(job.checkpoint_seconds)]
-    return interpreter.command("scalestudy.worker", task, str(stored.spec), str(attempt.folder), *options)
+    return interpreter.command("scalestudy.worker", action, str(stored.spec), str(attempt.folder), *options)

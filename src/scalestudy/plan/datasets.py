@@ -2,8 +2,8 @@
 
 import hashlib
 import sys
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from scalestudy.config import schema
 from scalestudy.config.refusals import unknown
@@ -12,70 +12,52 @@ from scalestudy.core.cell import SYNTHETIC
 from scalestudy.core.errors import StudyError
 from scalestudy.core.files import read_json, write_json
 from scalestudy.store.root import Store
-from scalestudy.tasks.images.dataset import Dataset, Facts
-from scalestudy.tasks.images.named_datasets import SOURCES
+from scalestudy.tasks.interfaces import Task
+from scalestudy.tasks.registry import task_of_model
 
 
-def resolve(study: schema.Study, store: Store) -> dict[str, Dataset]:
-    """Those that an experiment uses, without synthetic data."""
-    found = {}
-    used = {
-        name for experiment in study.experiments.values() if not experiment.is_command for name in experiment.dataset
-    }
+def resolve(study: schema.Study, store: Store) -> dict[str, Any]:
+    """The datasets that an experiment uses, without synthetic data. Each is its task's own kind of `Dataset`."""
+    tasks = _tasks_by_dataset(study)
+    datasets = {}
     for name, settings in datasets_of(study).items():
-        if name in used and settings.source != SYNTHETIC:
-            try:
-                found[name] = _dataset(settings, store)
-            except StudyError as error:
-                raise StudyError(f"datasets.{name}: {error}") from error
-    return found
+        if name not in tasks or settings.source == SYNTHETIC:
+            continue
+        task = tasks[name]
+        try:
+            is_named = settings.source in task.named_sources
+            survey = None if is_named else _survey(task, settings.source, settings.root, store)
+            datasets[name] = task.resolve(settings.model_dump(), settings.model_fields_set, survey)
+        except StudyError as error:
+            raise StudyError(f"datasets.{name}: {error}") from error
+    return datasets
 
 
-def _dataset(settings: schema.Dataset, store: Store) -> Dataset:
-    facts = (
-        Facts.of_named(settings.source) if settings.source in SOURCES else _facts(settings.source, settings.root, store)
-    )
-    if "train" not in facts.splits or facts.classes < 2:
-        raise StudyError(f"{settings.source} has {'one class' if facts.classes < 2 else 'no training split'}")
-    if settings.val_as_test and facts.splits != ("train", "val"):
-        raise StudyError(f"val_as_test needs a source with train and val alone, not {' and '.join(facts.splits)}")
-    # ImageNet's validation images are what papers report on.
-    as_test = facts.is_imagenet and "val" in facts.splits if settings.val_as_test is None else settings.val_as_test
-    own = settings.model_dump(exclude={"classes", "channels", "val_as_test", "pack_minutes"})
-    dataset = Dataset(**own, facts=facts, val_as_test=as_test)
-    for split in dataset.own_splits:
-        if f"{split}_fraction" in settings.model_fields_set:
-            raise StudyError(f"{split}_fraction has no effect, as {settings.source} gives that split; remove it")
-    if sum(dataset.fractions.values()) >= 1:
-        raise StudyError("val_fraction and test_fraction leave nothing to train on; make their sum less than 1")
-    return dataset
+def _tasks_by_dataset(study: schema.Study) -> dict[str, Task]:
+    """The task of the models that train on each dataset. A command's dataset is only a label."""
+    tasks = {}
+    for experiment in study.experiments.values():
+        if not experiment.is_command:
+            for model in experiment.model:
+                tasks.update(dict.fromkeys(experiment.dataset, task_of_model(model)))
+    return tasks
 
 
-def _facts(source: str, root: str | None, store: Store) -> Facts:
-    from scalestudy.tasks.images import content, sources
-
-    note = store.dataset_notes / f"source-{hashlib.sha256(ascii([source, root]).encode()).hexdigest()[:16]}.json"
-    known = read_json(note) if note.exists() else {}
-    if not (path := Path(source).expanduser()).exists():
-        if known:  # Results may have been copied to another machine.
+def _survey(task: Task, source: str, root: str | None, store: Store) -> dict[str, Any]:
+    """What the task finds in a source on disk. The answer is kept, so that the next plan need not read the source."""
+    key = hashlib.sha256(ascii([source, root]).encode()).hexdigest()[:16]
+    note = store.dataset_notes / f"source-{key}.json"
+    earlier = read_json(note) if note.exists() else {}
+    path = Path(source).expanduser()
+    if not path.exists():
+        if earlier:  # Results may have been copied to another machine.
             print(f"scalestudy: {source} is not there; it is taken to be as it was last seen", file=sys.stderr)
-            return Facts.from_json(known["facts"])
-        names = "" if "/" in source else f", and as a name it is an {unknown('source', source, [SYNTHETIC, *SOURCES])}"
-        raise StudyError(f"the source {source} does not exist{names}")
-    found = sources.recognise(path, Path(root).expanduser() if root else None)
-    listing = None if found.files else found.open()
-    stamp = content.stamp_of(listing.files if listing else [found.files])
-    if known.get("stamp") == stamp:
-        return Facts.from_json(known["facts"])
-    listing = listing or found.open()
-    facts = Facts(
-        content=(content.digest_of(listing),),
-        images=sum(len(part.labels) for part in listing.parts.values()),
-        classes=len(listing.classes),
-        channels=listing.channels,
-        splits=tuple(listing.parts),
-        is_imagenet=listing.kind == sources.imagenet.KIND,
-        side=content.small_side(listing),
-    )
-    write_json(note, {"stamp": stamp, "facts": asdict(facts)})
-    return facts
+            return earlier
+        message = f"the source {source} does not exist"
+        if "/" not in source:
+            message += f", and as a name it is an {unknown('source', source, [SYNTHETIC, *task.named_sources])}"
+        raise StudyError(message)
+    survey = task.survey(path, Path(root).expanduser() if root else None, earlier)
+    if survey != earlier:
+        write_json(note, survey)
+    return survey

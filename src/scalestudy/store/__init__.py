@@ -1,1 +1,1 @@
-"""Attempts on disk, their traces, and reading them back as tables."""
+"""What is kept on disk: a cell's attempts, their traces and checkpoints, and the posts of a running attempt."""

@@ -15,7 +15,7 @@ from scalestudy.core.files import read_json, write_json
 from scalestudy.core.locks import is_held
 from scalestudy.store import live
 
-FINISHED = ("done", "diverged", "out_of_memory")  # Results. The others are "failed" and "interrupted".
+FINISHED = ("done", "diverged", "out_of_memory")  # These are results; "failed" and "interrupted" are not.
 
 
 def _read_if_present(path: Path) -> dict[str, Any]:
@@ -23,6 +23,7 @@ def _read_if_present(path: Path) -> dict[str, Any]:
 
 
 def in_brief(outcome: dict[str, Any]) -> str:
+    """The outcome's main figure, or the reason why it has none."""
     if "bytes_per_second" in outcome:
         return f"{1000 * outcome['latency_seconds']:.3g} ms, and {outcome['bytes_per_second'] / 1e6:,.1f} MB/s"
     speed = outcome.get("samples_per_second")
@@ -50,6 +51,10 @@ class Attempt:
     def trace(self) -> Path:
         return self.folder / "trace.h5"
 
+    def rank_trace(self, rank: int) -> Path:
+        """What that rank appends as it runs. `trace` is derived from these when all have ended."""
+        return self.folder / f"rank-{rank}.trace.jsonl"
+
     @property
     def weights(self) -> Path:
         return self.folder / "weights.npz"
@@ -65,9 +70,9 @@ class Attempt:
 
     @property
     def checkpoint(self) -> Path:
-        """The cell's, since the next attempt goes on from it. A worker that is run by hand keeps its own."""
-        above = self.folder.parent
-        return (above.parent if above.name == "attempts" else self.folder) / "checkpoint.h5"
+        """It lies in the cell's folder, since the next attempt goes on from it. A worker run by hand keeps its own."""
+        is_in_a_cell = self.folder.parent.name == "attempts"
+        return (self.folder.parent.parent if is_in_a_cell else self.folder) / "checkpoint.h5"
 
     def log(self, process: str) -> Path:
         return self.folder / f"{process}.log"
@@ -101,7 +106,7 @@ class Attempt:
     def record(self, part: str, values: dict[str, Any]) -> None:
         """Write the `provenance`, the `outcome` or the `evaluation`."""
         write_json(self.folder / f"{part}.json", values)
-        self.__dict__.pop(part, None)
+        self.__dict__.pop(part, None)  # The cached property then reads it again.
 
 
 @dataclass(frozen=True)
@@ -143,13 +148,16 @@ class StoredCell:
 
     @cached_property
     def attempts(self) -> list[Attempt]:
-        found = [Attempt(folder) for folder in (self.folder / "attempts").glob("*") if folder.name.isdecimal()]
-        return sorted(found, key=lambda attempt: attempt.number)
+        attempts = [Attempt(folder) for folder in (self.folder / "attempts").glob("*") if folder.name.isdecimal()]
+        return sorted(attempts, key=lambda attempt: attempt.number)
 
     @cached_property
     def result(self) -> Attempt | None:
         """The latest finished attempt, never the best."""
-        return next((one for one in reversed(self.attempts) if one.outcome.get("status") in FINISHED), None)
+        for attempt in reversed(self.attempts):
+            if attempt.outcome.get("status") in FINISHED:
+                return attempt
+        return None
 
     @property
     def rerun_requested(self) -> bool:
@@ -162,7 +170,7 @@ class StoredCell:
 
     @property
     def needs_evaluation(self) -> bool:
-        """Asked of convergence cells. One that diverged or ran out of memory has no weights to score."""
+        """Whether a convergence cell lacks its test scores. One that diverged or ran out of memory never gets any."""
         result = self.result
         return result is None or (result.outcome["status"] == "done" and not result.evaluation)
 
@@ -184,34 +192,45 @@ class StoredCell:
     @property
     def contributing(self) -> list[Attempt]:
         """The attempts that trained the result: its own, and those that it was resumed from."""
-        earlier = [part["attempt"] for part in self.result.outcome.get("resumed_from", [])] if self.result else []
-        return [one for one in self.attempts if one == self.result or one.folder.name in earlier]
+        if self.result is None:
+            return []
+        earlier = [part["attempt"] for part in self.result.outcome.get("resumed_from", [])]
+        return [attempt for attempt in self.attempts if attempt == self.result or attempt.folder.name in earlier]
 
     @property
     def unreliable(self) -> str:
-        timed = self.contributing if self.result and self.result.outcome.get("train_seconds", 0) is not None else []
-        return next((why for one in timed if (why := one.provenance.get("unreliable"))), "")
+        """Why the result's timings cannot be trusted, or empty."""
+        if self.result is None or self.result.outcome.get("train_seconds", 0) is None:  # A simulation has no timings.
+            return ""
+        for attempt in self.contributing:
+            if attempt.provenance.get("unreliable"):
+                return str(attempt.provenance["unreliable"])
+        return ""
 
     def note(self, failure: str) -> str:
         """What a reader of the cell's figures should know."""
         if self.result is None:
             return failure
-        resumed = ", ".join(str(part["first_step"]) for part in self.result.parts[1:])
-        notes = [
-            self.result.outcome.get("reason"),
-            self.unreliable and f"timings are unreliable: {self.unreliable}",
-            resumed and f"resumed at step {resumed}",
-            failure and f"a later attempt failed: {failure}",
-        ]
-        return "; ".join(filter(None, notes))
+        notes = []
+        if self.result.outcome.get("reason"):
+            notes.append(self.result.outcome["reason"])
+        if self.unreliable:
+            notes.append(f"timings are unreliable: {self.unreliable}")
+        resumed_steps = [str(part["first_step"]) for part in self.result.parts[1:]]
+        if resumed_steps:
+            notes.append(f"resumed at step {', '.join(resumed_steps)}")
+        if failure:
+            notes.append(f"a later attempt failed: {failure}")
+        return "; ".join(notes)
 
     def write_spec(self, cell: Cell) -> None:
         if not self.spec.exists():
             write_json(self.spec, cell.to_json())
 
     def new_attempt(self) -> Attempt:
-        """Call with the cell's lock held."""
-        attempt = Attempt(self.folder / "attempts" / f"{self.attempts[-1].number + 1 if self.attempts else 1:04d}")
+        """Make the next attempt's folder. The caller must hold the cell's lock."""
+        number = self.attempts[-1].number + 1 if self.attempts else 1
+        attempt = Attempt(self.folder / "attempts" / f"{number:04d}")
         attempt.folder.mkdir(parents=True)
         return attempt
 

@@ -7,7 +7,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +31,8 @@ class Checkpoint:
     optimizer: Arrays
     statistics: list[Arrays]  # By worker.
     logs: list[StepLog]
-    parts: list[dict[str, Any]]  # For each attempt that has trained these steps, its number and its workers.
-    has_shares: bool
+    parts: list[dict[str, Any]]  # For each attempt that trained some of the steps, its first step and its workers.
+    has_shares: bool  # Whether each worker has also written a share of its own.
 
     def write(self, path: Path) -> None:
         with replacing(path) as scratch, open_hdf5(scratch, "w") as file:
@@ -43,41 +43,39 @@ class Checkpoint:
                 parts=json.dumps(self.parts),
                 has_shares=self.has_shares,
             )
-            groups = {"weights": self.weights, "optimizer": self.optimizer}
-            groups["statistics"] = {
-                name: np.stack([one[name] for one in self.statistics]) for name in self.statistics[0]
-            }
-            groups["steps"] = StepLog.stacked(self.logs)
+            statistics = {name: np.stack([arrays[name] for arrays in self.statistics]) for name in self.statistics[0]}
+            steps = StepLog.stacked(self.logs)
+            groups = {"weights": self.weights, "optimizer": self.optimizer, "statistics": statistics, "steps": steps}
             _write_groups(file, groups)
-        for old in _shares(path).glob("*.h5"):
-            if not old.name.startswith(f"{self.progress.steps}-"):
-                old.unlink()
+        for share in _shares(path).glob("*.h5"):
+            if not share.name.startswith(f"{self.progress.steps}-"):
+                share.unlink()
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
-        with _reading(path, path) as (attributes, arrays):
-            workers = range(len(arrays["steps"]["loss"]))
+        with _reading(path, path) as (attributes, groups):
+            ranks = range(len(groups["steps"]["loss"]))
             return cls(
-                attributes["cell"],
-                Progress.from_json(attributes["progress"]),
-                arrays["weights"],
-                arrays["optimizer"],
-                [{name: values[rank] for name, values in arrays["statistics"].items()} for rank in workers],
-                [StepLog(*(arrays["steps"][field.name][rank] for field in fields(StepLog))) for rank in workers],
-                json.loads(attributes["parts"]),
-                bool(attributes["has_shares"]),
+                cell=attributes["cell"],
+                progress=Progress.from_json(attributes["progress"]),
+                weights=groups["weights"],
+                optimizer=groups["optimizer"],
+                statistics=[_row(groups["statistics"], rank) for rank in ranks],
+                logs=[StepLog.from_columns(_row(groups["steps"], rank)) for rank in ranks],
+                parts=json.loads(attributes["parts"]),
+                has_shares=bool(attributes["has_shares"]),
             )
 
     def of_worker(self, path: Path, rank: int) -> tuple[Arrays, Arrays]:
-        """Its weights and its sync's state."""
+        """The weights of that worker, and the state of its sync. `path` is the checkpoint's."""
         if not self.has_shares:
             return self.weights, self.optimizer
-        with _reading(_shares(path) / f"{self.progress.steps}-{rank}.h5", path) as (_, own):
-            return self.weights | own["weights"], self.optimizer | own["optimizer"]
+        with _reading(_shares(path) / f"{self.progress.steps}-{rank}.h5", path) as (_, share):
+            return self.weights | share["weights"], self.optimizer | share["optimizer"]
 
 
 def write_share(path: Path, steps: int, rank: int, weights: Arrays, state: Arrays) -> None:
-    """Before the checkpoint itself, whose older shares stay until it has been replaced."""
+    """Call this before the checkpoint at `path` is written. The older shares stay until that has been replaced."""
     with replacing(_shares(path) / f"{steps}-{rank}.h5") as scratch, open_hdf5(scratch, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         _write_groups(file, {"weights": weights, "optimizer": state})
@@ -92,6 +90,11 @@ def _shares(path: Path) -> Path:
     return path.with_name("checkpoint-shares")
 
 
+def _row(arrays: Arrays, rank: int) -> Arrays:
+    """One worker's part of arrays that are stacked by worker."""
+    return {name: values[rank] for name, values in arrays.items()}
+
+
 def _write_groups(file: Any, groups: dict[str, Arrays]) -> None:
     for name, arrays in groups.items():
         group = file.create_group(name)
@@ -99,11 +102,16 @@ def _write_groups(file: Any, groups: dict[str, Arrays]) -> None:
             group.create_dataset(key, data=values, fletcher32=True)
 
 
+def _read_group(group: Any) -> Arrays:
+    return {key: values[()] for key, values in group.items()}
+
+
 @contextmanager
 def _reading(path: Path, checkpoint: Path) -> Iterator[tuple[Any, dict[str, Arrays]]]:
+    """Yield the attributes and the groups of a checkpoint, or of one of its shares."""
     try:
         with open_hdf5(path, "r") as file:
             check_version(path, int(file.attrs["format_version"]))
-            yield file.attrs, {name: {key: values[()] for key, values in group.items()} for name, group in file.items()}
+            yield file.attrs, {name: _read_group(group) for name, group in file.items()}
     except (OSError, KeyError) as error:
         raise StudyError(f"{path} is damaged ({error}); delete {checkpoint}, and the cell starts over") from error

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 LAUNCHER = "launcher"
-BEAT_SECONDS = 1.0  # The first worker's. The others post a tenth as often, to spare a shared file system.
+BEAT_SECONDS = 1.0  # How often the first worker posts its beat.
+_OTHERS_BEAT_SECONDS = 10.0  # The other workers post less often, to spare a shared file system.
 OUT_OF_MEMORY_EXIT = 86  # The exit status of a worker whose GPU was full.
 
 
 def post(folder: Path, process: str, kind: str, **values: Any) -> None:
-    # Not `files.replacing`: these files need no fsync.
+    # These files need no fsync, so `files.replacing` would only be slower.
     scratch = folder / f".{process}.{kind}"
     scratch.write_text(json.dumps(values))
     scratch.replace(folder / f"{process}.{kind}")
@@ -22,16 +23,18 @@ def post(folder: Path, process: str, kind: str, **values: Any) -> None:
 def read(folder: Path, process: str, kind: str) -> dict[str, Any]:
     try:
         values: dict[str, Any] = json.loads((folder / f"{process}.{kind}").read_text())
-    except OSError:  # Not there yet; or, on NFS, replaced by another node in the middle of the read.
+    except OSError:  # It is not there yet; or, on NFS, another node replaced it in the middle of the read.
         return {}
     return values
 
 
 def position(folder: Path, process: str) -> str:
     beat = read(folder, process, "beat")
-    if beat.get("step") and not beat["steps"]:  # A command's steps are not known.
+    if not beat.get("step"):
+        return "at start-up"
+    if not beat["steps"]:  # A command's steps are not known.
         return f"at line {beat['step']} of its output"
-    return f"at step {beat['step']} of {beat['steps']}" if beat.get("step") else "at start-up"
+    return f"at step {beat['step']} of {beat['steps']}"
 
 
 class Heartbeat:
@@ -47,15 +50,18 @@ class Heartbeat:
         self._values.update(step=step, slowest_step_seconds=max(self._values["slowest_step_seconds"], seconds))
 
     def beat(self) -> None:
+        """Show that work goes on between two steps, as in a validation."""
         self._values["beats"] += 1
 
     def start_posting(self, folder: Path, rank: int) -> None:
         def post_changes() -> None:
             posted = None
             while True:
-                if (values := dict(self._values)) != posted:
+                values = dict(self._values)
+                if values != posted:
                     with contextlib.suppress(OSError):
-                        post(folder, f"rank-{rank}", "beat", **(posted := values))
-                time.sleep(BEAT_SECONDS * (10 if rank else 1))
+                        post(folder, f"rank-{rank}", "beat", **values)
+                        posted = values
+                time.sleep(BEAT_SECONDS if rank == 0 else _OTHERS_BEAT_SECONDS)
 
         threading.Thread(target=post_changes, daemon=True).start()

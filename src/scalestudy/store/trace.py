@@ -1,7 +1,8 @@
-"""The HDF5 file in which an attempt keeps every step and its learning curve."""
+"""What a run measures, and the HDF5 file in which a finished attempt keeps every step and its learning curve."""
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,25 +25,44 @@ class StepLog:
     alone_seconds: NDArray[np.float64]  # The forward pass, where the wait for sync cannot be told from computing.
     sent_bytes: NDArray[np.float64]
     loss: NDArray[np.float64]
+    end_time: NDArray[np.float64]  # When the step's loss was read, in seconds since 1970 on the worker's own clock.
 
     @classmethod
     def empty(cls, steps: int) -> "StepLog":
         return cls(*(np.full(steps, np.nan) for _ in fields(cls)))
 
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, Any]) -> "StepLog":
+        """A figure that the columns lack is NaN: a simulation stores no times, and an old checkpoint no `end_time`."""
+        log = cls.empty(len(columns["loss"]))
+        for name, values in log.columns.items():
+            if name in columns:
+                values[:] = columns[name]
+        return log
+
+    def __len__(self) -> int:
+        return len(self.loss)
+
+    @property
+    def columns(self) -> dict[str, NDArray[np.float64]]:
+        return vars(self)
+
     def first(self, steps: int) -> "StepLog":
-        return StepLog(*(values[:steps] for values in vars(self).values()))
+        return StepLog(*(values[:steps] for values in self.columns.values()))
 
     def widened(self, steps: int) -> "StepLog":
-        return StepLog(*(np.append(values, np.full(steps - len(values), np.nan)) for values in vars(self).values()))
+        """A copy with room for that many steps in all."""
+        room = np.full(steps - len(self), np.nan)
+        return StepLog(*(np.append(values, room) for values in self.columns.values()))
 
     @staticmethod
     def stacked(logs: list["StepLog"]) -> dict[str, Any]:
         """Each figure, by worker and step."""
-        return {name: np.stack([vars(log)[name] for log in logs]) for name in vars(logs[0])}
+        return {name: np.stack([log.columns[name] for log in logs]) for name in logs[0].columns}
 
 
 class CurvePoint(NamedTuple):
-    """What a command does not print is NaN."""
+    """The figures of one validation. Those that a task does not have, or a command does not print, are NaN."""
 
     step: float
     samples: float
@@ -51,7 +71,7 @@ class CurvePoint(NamedTuple):
     train_loss: float
     val_loss: float
     val_accuracy: float
-    gradient_variance: float = math.nan  # Of one sample, summed over the weights.
+    gradient_variance: float = math.nan  # The variance of one sample's gradient, summed over the weights.
     gradient_square: float = math.nan  # The squared length of the true gradient.
 
 
@@ -63,12 +83,13 @@ class Progress:
     train_seconds: float = 0.0
     timed_seconds: float = 0.0
     validation_seconds: float = 0.0
-    diverged: str = ""  # How, if so.
+    diverged: str = ""  # How the run has diverged, or empty.
     untimed: list[int] = field(default_factory=list)  # The steps that warmed up, at the start and after each resume.
     curve: list[CurvePoint] = field(default_factory=list)
 
     @property
     def timed(self) -> NDArray[np.bool_]:
+        """For each step, whether it counts towards the speed."""
         return ~np.isin(np.arange(self.steps), self.untimed)
 
     def to_json(self) -> str:
@@ -80,10 +101,11 @@ class Progress:
         return cls(**values | {"curve": [CurvePoint(*point) for point in values["curve"]]})
 
 
-def write_trace(path: Path, progress: Progress, logs: list[StepLog], lr: list[float], result: dict[str, Any]) -> None:
+def write_trace(path: Path, progress: Progress, logs: list[StepLog], lr: list[float], outcome: dict[str, Any]) -> None:
+    """`logs` has one for each worker, and `lr` the learning rate of each step."""
     with replacing(path) as scratch, open_hdf5(scratch, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
-        file.attrs["result"] = json.dumps(result)
+        file.attrs["result"] = json.dumps(outcome)
         for name, values in (StepLog.stacked(logs) | {"lr": lr, "timed": progress.timed}).items():
             file[f"steps/{name}"] = values
         for name in CurvePoint._fields:
@@ -97,12 +119,6 @@ def open_trace(path: Path) -> Any:
         raise StudyError(f"{path} is missing or damaged ({error}); restore it, or move its folder away") from error
     check_version(path, int(file.attrs["format_version"]))
     return file
-
-
-def read_result(path: Path) -> dict[str, Any]:
-    with open_trace(path) as file:
-        result: dict[str, Any] = json.loads(file.attrs["result"])
-    return result
 
 
 def read_curve(path: Path) -> list[CurvePoint]:

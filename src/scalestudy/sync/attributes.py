@@ -23,9 +23,9 @@ class Attributes:
         class Saver(pickle.Pickler):
             persistent_id = staticmethod(self._reference)
 
-        pickler = Saver(file := io.BytesIO())
+        file = io.BytesIO()
         try:
-            pickler.dump(vars(self._algorithm))
+            Saver(file).dump(vars(self._algorithm))
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise StudyError(
                 f"the attributes of {type(self._algorithm).__name__} cannot be saved for a resume ({error}); keep only "
@@ -40,18 +40,25 @@ class Attributes:
         vars(self._algorithm).update(Loader(io.BytesIO(saved.tobytes())).load())
 
     def _reference(self, value: Any) -> tuple[Any, ...] | None:
-        """A view of the weights or gradients must come back as a view, not as a copy."""
-        if value is self._worker or value is self._algorithm:
-            return ("worker" if value is self._worker else "algorithm",)
-        if (address := self._flat.address(value)) is not None:
-            for name in _VECTORS:
-                start = (address - (self._flat.address(getattr(self._flat, name)) or 0)) // FLOAT_BYTES
-                if 0 <= start < self._worker.size:
-                    return name, start, tuple(value.shape)
+        """What is saved in place of a value that must not come back as a copy, such as a view of the weights."""
+        if value is self._worker:
+            return ("worker",)
+        if value is self._algorithm:
+            return ("algorithm",)
+        address = self._flat.address(value)
+        if address is None:
+            return None
+        for name in _VECTORS:
+            vector_address = self._flat.address(getattr(self._flat, name)) or 0
+            start = (address - vector_address) // FLOAT_BYTES
+            if 0 <= start < self._worker.size:
+                return name, start, tuple(value.shape)
         return None
 
     def _resolve(self, reference: tuple[Any, ...]) -> Any:
-        if reference[0] not in _VECTORS:
-            return self._worker if reference[0] == "worker" else self._algorithm
+        if reference[0] == "worker":
+            return self._worker
+        if reference[0] == "algorithm":
+            return self._algorithm
         name, start, shape = reference
         return getattr(self._flat, name)[start : start + int(np.prod(shape))].reshape(shape)

@@ -12,10 +12,10 @@ class Conservative:
 
     def step(self, lr: float) -> None:
         worker = self.worker
-        start = worker.weights * 1
-        for done in range(self.inner_steps):
+        starting_weights = worker.weights * 1  # This copies an array of either engine.
+        for inner_step in range(self.inner_steps):
             worker.backward()
-            if done:
-                worker.gradients += (worker.weights - start) * self.penalty
+            if inner_step > 0:
+                worker.gradients += (worker.weights - starting_weights) * self.penalty
             worker.update(lr)
         worker.average(worker.weights)

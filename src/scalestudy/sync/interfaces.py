@@ -1,6 +1,7 @@
 """What an engine gives an algorithm that is written once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from math import prod
 from typing import Any, Protocol
 
@@ -29,30 +30,30 @@ class Flat(Protocol):
     gradients: Vector
 
     def flatten(self, weights: Vector, gradients: Vector) -> None:
-        """Move the replica into these."""
+        """Move the replica's weights and gradients into these vectors."""
 
     def backward(self, batch: Passes, scale: float) -> Callable[[], float]:
         """Set `gradients` to `scale` times their mean over the batch, and return what reads the loss."""
 
     def open_update(self, gradients: Vector, part: range, state: Arrays) -> Update:
-        """One that changes only that part of the weights."""
+        """An optimiser that changes only that part of the weights."""
 
     def drain(self) -> None: ...
 
     def from_numpy(self, values: NDArray[Any]) -> Vector:
-        """On a CPU it shares their memory."""
+        """The values on the worker's device. On a CPU the vector shares their memory."""
 
     def to_numpy(self, vector: Vector) -> NDArray[Any]:
-        """A copy."""
+        """A copy of the vector on the host."""
 
     def cast(self, vector: Vector, dtype: str) -> Vector: ...
 
     def address(self, value: Any) -> int | None:
-        """Where its memory starts, if it is one of the engine's arrays."""
+        """Where the value's memory starts, or None if it is not one of the engine's arrays."""
 
 
 class Collectives(Protocol):
-    """Each works in place, and is called by all members, with their devices drained."""
+    """Operations over a group of workers. Each works in place, and all members call it with drained devices."""
 
     def sum(self, vector: Vector) -> None: ...
 
@@ -66,7 +67,7 @@ class Collectives(Protocol):
     def barrier(self) -> None: ...
 
     def among(self, ranks: Sequence[int]) -> "Collectives | None":
-        """None for a worker that is not one of them."""
+        """The collectives of those ranks, or None for a worker that is not one of them."""
 
 
 def size_of(shapes: dict[str, tuple[int, ...]]) -> int:
@@ -78,13 +79,16 @@ def pieces(shapes: dict[str, tuple[int, ...]], part: range) -> Iterator[tuple[st
     that an optimiser can tell it from a bias."""
     start = 0
     for name, shape in shapes.items():
-        first, last = max(start, part.start), min(start + prod(shape), part.stop)
-        if first < last:
-            whole = last - first == prod(shape)
-            yield name, slice(first, last), shape if whole else (*[1] * (len(shape) > 1), last - first)
+        place = slice(max(start, part.start), min(start + prod(shape), part.stop))
+        size = place.stop - place.start
+        if size == prod(shape) and size > 0:
+            yield name, place, shape
+        elif size > 0:
+            yield name, place, (1, size) if len(shape) > 1 else (size,)
         start += prod(shape)
 
 
 def even_parts(size: int, count: int) -> list[range]:
+    """Cut `range(size)` into that many parts, whose lengths differ by one at most."""
     edges = np.linspace(0, size, count + 1).astype(int).tolist()
-    return list(map(range, edges, edges[1:]))
+    return [range(start, stop) for start, stop in pairwise(edges)]

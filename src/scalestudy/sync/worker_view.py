@@ -17,14 +17,18 @@ from scalestudy.training.interfaces import Passes, Step, World
 
 class Worker:
     def __init__(self, flat: Flat, world: World, collectives: Collectives, workers: int, state: Arrays) -> None:
-        self.rank, self.workers, self.shapes, self.size = world.rank, workers, flat.shapes, size_of(flat.shapes)
+        self.rank = world.rank
+        self.workers = workers
+        self.shapes = flat.shapes
+        self.size = size_of(flat.shapes)
         self.steps_done = 0
         self._flat, self._world, self._collectives = flat, world, collectives
-        flat.flatten(*(flat.from_numpy(np.zeros(self.size, np.float32)) for _ in range(2)))
+        weights, gradients = np.zeros(self.size, np.float32), np.zeros(self.size, np.float32)
+        flat.flatten(flat.from_numpy(weights), flat.from_numpy(gradients))
         self._update = flat.open_update(flat.gradients, range(self.size), state)
         self._batch: Passes = []
         self._loss: float | None = None
-        self._seconds = self._bytes = 0.0
+        self._sync_seconds = self._sent_bytes = 0.0
 
     @property
     def weights(self) -> Vector:
@@ -67,7 +71,7 @@ class Worker:
         on_host = isinstance(values, np.ndarray)
         vector = self._flat.from_numpy(values.astype(np.float32).ravel()) if on_host else values
         with self._sending(all_reduce_bytes(int(np.prod(vector.shape)) * np.dtype(wire).itemsize, self.workers)):
-            vector /= self.workers  # First, so that the sum stays in half precision's range.
+            vector /= self.workers  # Dividing comes first, so that the sum stays in half precision's range.
             sent = self._flat.cast(vector, wire)
             self._flat.drain()
             self._collectives.sum(sent)
@@ -96,21 +100,25 @@ class Worker:
 
     @contextmanager
     def _sending(self, size_bytes: float) -> Iterator[None]:
+        """Count the block's time, and that many bytes, as the step's sync."""
         self._flat.drain()
         start = time.perf_counter()
         yield
         self._flat.drain()
-        self._seconds += time.perf_counter() - start
-        self._bytes += size_bytes
+        self._sync_seconds += time.perf_counter() - start
+        self._sent_bytes += size_bytes
 
     def run(self, step: Callable[[float], None], batch: Passes, lr: float) -> Step:
-        """One step of an algorithm. Not for the algorithm itself to call."""
-        self._batch, self._loss, self._seconds, self._bytes = batch, None, 0.0, 0.0
+        """Run one step of an algorithm. The algorithm itself must not call this."""
+        self._batch = batch
+        self._loss = None
+        self._sync_seconds = self._sent_bytes = 0.0
         step(lr)
-        if (loss := self._loss) is None:
+        loss = self._loss
+        if loss is None:
             raise StudyError("the sync's `step` never called `worker.backward()`, so it trained on nothing")
         self.steps_done += 1
-        return Step(lambda: loss, self._seconds, self._bytes)
+        return Step(lambda: loss, self._sync_seconds, self._sent_bytes)
 
     def optimizer_state(self) -> Arrays:
         return self._update.state()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.store.checkpoint import Arrays
-from scalestudy.tasks.images.batches import Batch
+from scalestudy.tasks.interfaces import Batch
 from scalestudy.training.schedule import Schedule
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Replica(Protocol):
     """One worker's copy of the model, on the devices that it drives."""
 
     def place(self, batch: Batch) -> Any:
-        """The batch on the devices, in the form that the engine's syncs take."""
+        """Put the batch on the devices, in the form that the engine's syncs take."""
 
     def seed_step(self, step: int) -> None:
         """Make the step's random numbers those that it would have had in a run that was never resumed."""
@@ -55,8 +55,8 @@ class Replica(Protocol):
     def drain(self) -> None:
         """Wait until the devices have done all that is queued."""
 
-    def logits(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
-        """A forward pass without dropout or batch statistics."""
+    def tally(self, batch: Batch) -> NDArray[np.float64]:
+        """The task's sums over a scoring batch, which add up across batches. It uses no dropout or batch statistics."""
 
     def gradient(self, batch: Batch) -> NDArray[np.float32]:
         """The mean gradient of one device's batch, as one vector. It may change the statistics, but no weight."""
@@ -65,7 +65,7 @@ class Replica(Protocol):
         """What the optimiser changes."""
 
     def fingerprint(self) -> bytes:
-        """Equal for equal weights. It must not copy them, which would show in the peak memory."""
+        """Bytes that are equal for equal weights. It must not copy the weights, which would show in the peak memory."""
 
     def statistics(self) -> Arrays:
         """What the optimiser leaves alone, such as batch-norm's running means: the mean over this worker's devices."""
@@ -74,11 +74,13 @@ class Replica(Protocol):
         """Set any of the weights and statistics."""
 
     def describe(self) -> dict[str, Any]:
-        """`versions`; and on a GPU `device_model` and `peak_device_bytes`."""
+        """Give `versions` and `parameters`; and on a GPU `device_model` and `peak_device_bytes`."""
 
 
 class Step(NamedTuple):
-    read_loss: Callable[[], float]  # Waits for the forward pass alone. The mean over this worker's samples.
+    """What a sync reports of a step that it has queued."""
+
+    read_loss: Callable[[], float]  # Gives the mean over this worker's samples, and waits for the forward pass alone.
     sync_seconds: float  # NaN where waiting for sync cannot be told from computing.
     sent_bytes: float  # What this worker's collectives had to send, without the network's own headers.
     # Where `sync_seconds` is NaN: the time of a part of the step in which it waits for no other worker.
@@ -88,7 +90,7 @@ class Step(NamedTuple):
 class Sync(Protocol):
     """Owns the whole update: the gradients, their exchange and the optimiser."""
 
-    # Whether every worker has the same between steps. If so, a checkpoint keeps only the first one's.
+    # Whether all workers hold equal weights, and equal state, between steps. If so, a checkpoint keeps only one copy.
     same_weights: bool = True
     same_state: bool = True
 
@@ -109,17 +111,17 @@ class Engine(Protocol):
     world: World
     versions: dict[str, str]
 
-    def open_replica(self, device: str, numbers: list[int]) -> Replica:
+    def open_replica(self, device: str, device_numbers: list[int]) -> Replica:
         """The model, on the devices of this node that have those numbers."""
 
-    def open_sync(self, schedule: Schedule, first_step: int, state: Arrays, file: Path | None) -> Sync:
-        """The cell's sync, for the replica that was opened. `state` is empty at step 0; `file` is a user's own."""
+    def open_sync(self, schedule: Schedule, first_step: int, state: Arrays, sync_file: Path | None) -> Sync:
+        """The cell's sync, for the replica that was opened. `state` is empty at step 0; `sync_file` is a user's own."""
 
-    def open_messages(self, device: str, numbers: list[int], sizes: Sequence[int]) -> list[Callable[[], None]]:
+    def open_messages(self, device: str, device_numbers: list[int], sizes: Sequence[int]) -> list[Callable[[], None]]:
         """For each size in floats, a call that syncs so many as gradients are synced, and waits for the end."""
 
     def describe_device(self) -> dict[str, Any]:
-        """`versions`, and on a GPU `device_model`, after `open_messages`."""
+        """Give `versions`, and on a GPU `device_model`. Call it after `open_messages`."""
 
     def is_out_of_memory(self, error: BaseException) -> bool: ...
 

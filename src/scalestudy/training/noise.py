@@ -12,24 +12,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.core.cell import Cell
-from scalestudy.tasks.images.batches import random_batch
-from scalestudy.tasks.images.packed import Split
+from scalestudy.tasks.interfaces import Split
+from scalestudy.training.data_rank import DataRank
 from scalestudy.training.interfaces import Replica, World
 
-EXTRA_PASSES = 0.05  # For each pass of training.
-MOST_PASSES = 32  # For each worker at one pause.
+EXTRA_PASSES = 0.05  # The probe may take this many passes for each pass of training.
+MOST_PASSES = 32  # No worker takes more at one pause.
 
 
 def moments(gradients: Iterable[NDArray[np.float32]], batch: int) -> tuple[float, float]:
     """From two or more mean gradients of independent batches, unbiased estimates of one sample's total variance, and
     of the squared length of the true gradient."""
-    total, squares, count = np.zeros((), dtype=np.float32), 0.0, 0
+    total = np.zeros((), dtype=np.float32)
+    summed_squares = 0.0
+    count = 0
     with np.errstate(over="ignore", invalid="ignore"):
         for gradient in gradients:
-            total, squares, count = total + gradient, squares + _squared_length(gradient), count + 1
-        small, large = squares / count, _squared_length(total) / count**2
-    variance = (small - large) * count / (count - 1)
-    return variance * batch, large - variance / count
+            total = total + gradient
+            summed_squares += _squared_length(gradient)
+            count += 1
+        mean_square = summed_squares / count
+        square_of_mean = _squared_length(total) / count**2
+    batch_variance = (mean_square - square_of_mean) * count / (count - 1)
+    return batch_variance * batch, square_of_mean - batch_variance / count
 
 
 def _squared_length(values: NDArray[np.float32]) -> float:
@@ -40,23 +45,27 @@ def _squared_length(values: NDArray[np.float32]) -> float:
 class NoiseProbe:
     cell: Cell
     world: World
+    data_rank: DataRank
     replica: Replica
     split: Split
     beat: Callable[[], None]
 
-    def __call__(self, since: int, step: int) -> tuple[float, float]:
-        """The moments at these weights; NaN if the steps since the last pause have not earned two passes."""
-        pairs = [int(EXTRA_PASSES * steps * self.cell.passes / 2) for steps in (since, step)]
-        passes = min(2 * (pairs[1] - pairs[0]), MOST_PASSES)
+    def __call__(self, previous_step: int, step: int) -> tuple[float, float]:
+        """The moments at these weights; NaN if the steps since the previous pause have not earned two passes."""
+        passes = min(2 * (self._pairs_earned(step) - self._pairs_earned(previous_step)), MOST_PASSES)
         if not passes:
             return math.nan, math.nan
-        stream = np.random.RandomState([self.cell.seed, self.world.rank, step])
+        stream = np.random.RandomState([self.cell.seed, self.data_rank.index, step])
         statistics = self.replica.statistics()
-        found = moments((self._gradient(stream) for _ in range(passes)), self.cell.batch_per_device)
+        worker_moments = moments((self._gradient(stream) for _ in range(passes)), self.cell.batch_per_device)
         self.replica.load(statistics)  # The passes must leave no trace in batch-norm's running means.
-        variance, square = np.mean(self.world.gather(found), axis=0).tolist()
+        variance, square = np.mean(self.world.gather(worker_moments), axis=0).tolist()
         return variance, square
+
+    def _pairs_earned(self, steps: int) -> int:
+        """An estimate needs two passes, so passes are earned in pairs."""
+        return int(EXTRA_PASSES * steps * self.cell.passes / 2)
 
     def _gradient(self, stream: np.random.RandomState) -> NDArray[np.float32]:
         self.beat()
-        return self.replica.gradient(random_batch(self.split, stream, self.cell))
+        return self.replica.gradient(self.split.random_batch(stream))

@@ -16,7 +16,7 @@ class Schedule:
 
     @property
     def steps(self) -> int:
-        if self.cell.measure == "throughput":
+        if self.cell.measures_throughput:
             return self.cell.untimed_steps + self.cell.steps
         return self._steps_for(self.cell.epochs)
 
@@ -27,30 +27,32 @@ class Schedule:
     @property
     def validations(self) -> set[int]:
         """After how many steps validation runs: as soon as each interval's samples are seen, and at the end."""
-        if self.cell.measure == "throughput":
+        if self.cell.measures_throughput:
             return set()
-        each = self.cell.validations_per_epoch
-        return {self._steps_for(count / each) for count in range(1, int(self.cell.epochs * each) + 1)} | {self.steps}
+        per_epoch = self.cell.validations_per_epoch
+        counts = range(1, int(self.cell.epochs * per_epoch) + 1)
+        return {self._steps_for(count / per_epoch) for count in counts} | {self.steps}
 
     def lr(self, step: int) -> float:
-        """The rate of a step, counted from 0. It follows the samples seen, so every batch size has the same curve."""
+        """The learning rate of a step, counted from 0. It follows the samples seen, so all batches share one curve."""
         cell = self.cell
         seen = step * cell.global_batch
-        warmup = cell.warmup_epochs * self.train_size
-        if seen < warmup:
-            return cell.lr * min(1.0, (seen + cell.global_batch) / warmup)
+        warmup_samples = cell.warmup_epochs * self.train_size
+        if seen < warmup_samples:
+            return cell.lr * min(1.0, (seen + cell.global_batch) / warmup_samples)
         if cell.schedule == "constant":
             return cell.lr
         if cell.schedule == "step":
-            return cell.lr * cell.decay_factor ** sum(seen >= epoch * self.train_size for epoch in cell.decay_epochs)
-        done = (seen - warmup) / (cell.epochs * self.train_size - warmup)
+            passed_epochs = [epoch for epoch in cell.decay_epochs if seen >= epoch * self.train_size]
+            return cell.lr * cell.decay_factor ** len(passed_epochs)
+        share_done = (seen - warmup_samples) / (cell.epochs * self.train_size - warmup_samples)
         if cell.schedule == "cosine":
-            return cell.lr * (1 + math.cos(math.pi * done)) / 2
-        return cell.lr * math.pow(1 - done, cell.decay_power)
+            return cell.lr * (1 + math.cos(math.pi * share_done)) / 2
+        return cell.lr * math.pow(1 - share_done, cell.decay_power)
 
 
 @dataclass(frozen=True)
-class RateByUpdate:
+class LearningRateByUpdate:
     """A schedule for an optimiser in another process, which counts its updates from 1."""
 
     schedule: Schedule

@@ -10,47 +10,36 @@ from pathlib import Path
 from typing import Any
 
 _SIOCGIFADDR = 0x8915
-_BYTES_ACKED = struct.Struct("120xQ")  # Its place in Linux's struct tcp_info.
+_BYTES_ACKED = struct.Struct("120xQ")  # The place of that count in Linux's struct tcp_info.
 
 
 def interfaces() -> dict[str, str]:
     """The IPv4 address of each interface that has one."""
-    found = {}
+    addresses = {}
     with socket.socket() as probe:
         for _, name in socket.if_nameindex():
             with contextlib.suppress(OSError):
-                found[name] = socket.inet_ntoa(
-                    fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("40s", name.encode()))[20:24]
-                )
-    return found
+                answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("40s", name.encode()))
+                addresses[name] = socket.inet_ntoa(answer[20:24])
+    return addresses
 
 
 def describe_traffic() -> dict[str, Any]:
     """`tcp_bytes` are those that this process's open connections have sent to other hosts, by interface."""
-    names = {address: name for name, address in interfaces().items()}
-    sent: Counter[str] = Counter()
+    interface_names = {address: name for name, address in interfaces().items()}
+    tcp_bytes: Counter[str] = Counter()
     rdma_open = False
-    for link in Path("/proc/self/fd").iterdir():
-        with contextlib.suppress(OSError):
-            target = str(link.readlink())
-            rdma_open |= target.startswith("/dev/infiniband/uverbs")
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):  # It has been closed since, or is no TCP connection.
+            target = str(descriptor.readlink())
+            if target.startswith("/dev/infiniband/uverbs"):
+                rdma_open = True
             if target.startswith("socket:"):
-                with socket.socket(fileno=os.dup(int(link.name))) as connection:
+                with socket.socket(fileno=os.dup(int(descriptor.name))) as connection:
                     info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_ACKED.size)
-                    here, there = connection.getsockname()[0], connection.getpeername()[0]
-                if there != here and there not in names and len(info) == _BYTES_ACKED.size:
-                    sent[names.get(here, here)] += _BYTES_ACKED.unpack(info)[0]
-    devices = sorted(path.name for path in Path("/sys/class/infiniband").glob("*"))
-    return {"tcp_bytes": dict(sent), "rdma_open": rdma_open, "rdma_devices": devices}
-
-
-def transport(workers: list[dict[str, Any]], sent_bytes: float, has_servers: bool = False) -> str:
-    """How gradients went between nodes. `sent_bytes` are those of one worker, over all its steps."""
-    if len({worker["node"] for worker in workers}) == 1:
-        return "one node"
-    sent = sum((Counter(worker["tcp_bytes"]) for worker in workers), Counter[str]())
-    # Any sync sends at least a quarter of that between two nodes. MPI's set-up uses TCP too, but sends far less.
-    # Servers know nothing but TCP.
-    if carrying := sorted(name for name in sent if has_servers or sent[name] >= sent_bytes / 8):
-        return f"tcp ({', '.join(carrying)})"
-    return "rdma" if all(worker["rdma_open"] for worker in workers) else "neither tcp nor rdma"
+                    local, remote = connection.getsockname()[0], connection.getpeername()[0]
+                leaves_host = remote != local and remote not in interface_names
+                if leaves_host and len(info) == _BYTES_ACKED.size:
+                    tcp_bytes[interface_names.get(local, local)] += _BYTES_ACKED.unpack(info)[0]
+    rdma_devices = sorted(path.name for path in Path("/sys/class/infiniband").glob("*"))
+    return {"tcp_bytes": dict(tcp_bytes), "rdma_open": rdma_open, "rdma_devices": rdma_devices}

@@ -10,6 +10,8 @@ from scalestudy.cli.main import main
 from scalestudy.config.command_validation import TAKEN
 from scalestudy.config.load import load_study
 from scalestudy.launch.environments import Environment
+from scalestudy.store.attempts import Attempt
+from scalestudy.store.rank_trace import read_rank_trace
 
 pytestmark = pytest.mark.slow
 
@@ -48,9 +50,14 @@ def test_each_process_gets_torchrun_s_variables_and_each_value_as_one_argument(p
     arguments = [odd, "--b=8/16", "2", "1", "1e-05", "0"]
     assert said == [[arguments, [str(rank), str(rank), str(ranks), "127.0.0.1"]] for rank in range(ranks)]
     assert folder.record(name, "outcome")["samples_per_second"] == 200
+    for rank in range(ranks):
+        trace = read_rank_trace(Attempt(folder.attempt(name)).rank_trace(rank))
+        lines = trace.all_of("line")
+        assert [line["text"] for line in lines] == [f"speed {speed * (1 + 8 * rank)} rate 7" for speed in (1, 100, 100)]
+        assert trace.last_of("start")["time"] < lines[0]["time"] <= lines[-1]["time"] < trace.last_of("end")["time"]
 
 
-def test_a_pattern_that_never_matches_shows_the_last_lines_and_a_mended_one_needs_no_new_run(program):
+def test_a_pattern_that_never_matches_shows_the_last_lines_and_a_fixed_one_needs_no_new_run(program):
     folder, name = program(SAYS_ALL, "{output_dir}", metrics=r"sped (?P<samples_per_second>\d+)")
     done = folder.job("train", name)
     assert (done.returncode, "speed 100 rate 7" in done.stdout, "matches the pattern 'sped" in done.stdout) == (
@@ -61,11 +68,11 @@ def test_a_pattern_that_never_matches_shows_the_last_lines_and_a_mended_one_need
     study = load_study().model_dump(mode="json", exclude_unset=True)
     study["experiments"]["one"]["metrics"] = r"rate (?P<samples_per_second>\d+)"
     study["experiments"]["one"]["untimed_steps"] = 3
-    (mended,) = folder.configure(study).freeze()
-    succeeded(folder.job("train", mended))
-    assert folder.record(mended, "outcome")["samples_per_second"] == 7
-    assert "untimed_steps" in folder.record(mended, "provenance")["unreliable"]
-    assert not (folder.attempt(mended) / "output").exists()
+    (fixed,) = folder.configure(study).freeze()
+    succeeded(folder.job("train", fixed))
+    assert folder.record(fixed, "outcome")["samples_per_second"] == 7
+    assert "untimed_steps" in folder.record(fixed, "provenance")["unreliable"]
+    assert not (folder.attempt(fixed) / "output").exists()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from support import LEARN, cells_of
 
 from scalestudy.tasks.images import augment
 from scalestudy.tasks.images.augment import STRENGTHS, Draws
-from scalestudy.tasks.images.batches import sample_indices, training_batch
+from scalestudy.tasks.images.loading import sample_indices, training_batch
 
 (CELL,) = cells_of(LEARN | {"image_size": 16})
 PIXELS = np.random.RandomState(0).randint(1, 256, size=(10, 3, 16, 16)).astype(np.uint8)

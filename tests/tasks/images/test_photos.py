@@ -7,7 +7,7 @@ from PIL import Image
 from support import LEARN, cells_of, packed_splits
 
 from scalestudy.tasks.images.augment import STRENGTHS
-from scalestudy.tasks.images.batches import plain_batch, training_batch
+from scalestudy.tasks.images.loading import plain_batch, training_batch
 
 (CELL,) = cells_of(LEARN | {"model": "resnet20", "image_size": 70})
 

@@ -1,1 +1,1 @@
-"""`engine: command`: runs a program of the user's, and writes the trace that an engine would."""
+"""`engine: command`: runs a program of the user's, and reads its output into the figures that an engine would give."""

@@ -1,7 +1,7 @@
-"""Stores what was read from a program's output. New patterns read an old output again, in place of a new run."""
+"""Derives a command's outcome from what it printed. New patterns read an old output again, in place of a new run."""
 
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,37 +9,69 @@ from scalestudy.core.cell import Cell
 from scalestudy.core.files import read_json, write_json
 from scalestudy.engines.command.reading import Reading
 from scalestudy.store.attempts import Attempt
-from scalestudy.store.root import STORE_HERE
+from scalestudy.store.rank_trace import ended_trace
+from scalestudy.store.root import Store
 from scalestudy.store.trace import Progress, StepLog, write_trace
 
 
-def _last_run(cell: Cell) -> Path:
-    """Names the latest attempt in which this program ran to its end, whatever was then read from it."""
-    run = replace(cell, metrics=(), metrics_scope="", tokens_per_sample=0, accuracy_unit="fraction")
-    return STORE_HERE.command_runs / f"{(run if cell.steps else replace(run, untimed_steps=0)).name}.json"
+@dataclass(frozen=True)
+class CommandRun:
+    """A run of a program to its end, whatever was then read from its output."""
+
+    attempt: Attempt
+    seconds: float
+    workers: list[dict[str, Any]]
 
 
-def store(attempt: Attempt, reading: Reading, seconds: float, workers: list[dict[str, Any]]) -> None:
-    if not reading.diverged:
-        write_json(_last_run(reading.cell), {"attempt": str(attempt.folder), "seconds": seconds, "workers": workers})
-    outcome, curve, scores = reading.result(seconds)
-    transport = "one node" if len(reading.cell.layout) == 1 else "not measured"
-    outcome |= {"workers": workers, "transport": transport, "first_step": 0}
-    attempt.record("evaluation", scores)
-    write_trace(attempt.trace, Progress(curve=curve), [StepLog.empty(0)], [], outcome)
+def _note_path(store: Store, cell: Cell) -> Path:
+    """The note of the program's latest run. Cells that differ only in how the output is read share one."""
+    program = replace(cell, metrics=(), metrics_scope="", tokens_per_sample=0, accuracy_unit="fraction")
+    if not cell.steps:  # Otherwise `untimed_steps` is part of the {steps} that the program is told.
+        program = replace(program, untimed_steps=0)
+    return store.command_runs / f"{program.name}.json"
 
 
-def earlier_run(cell: Cell) -> Attempt | None:
-    path = _last_run(cell)
-    found = Attempt(Path(read_json(path)["attempt"])) if path.exists() else None
-    return found if found and found.printed.exists() else None
+def earlier_run(store: Store, cell: Cell) -> CommandRun | None:
+    path = _note_path(store, cell)
+    if not path.exists():
+        return None
+    note = read_json(path)
+    attempt = Attempt(Path(note["attempt"]))
+    return CommandRun(attempt, note["seconds"], note["workers"]) if attempt.printed.exists() else None
 
 
-def read_again(cell: Cell, earlier: Attempt, attempt: Attempt) -> None:
-    run, reading = read_json(_last_run(cell)), Reading(cell)
-    shutil.copyfile(earlier.printed, attempt.printed)
+def read_new_run(store: Store, cell: Cell, attempt: Attempt) -> dict[str, Any]:
+    """The outcome of a program that has just ended, from the traces of its ranks."""
+    first_trace = ended_trace(attempt, 0)
+    reading = Reading(cell)
+    for line in first_trace.all_of("line"):
+        reading.add(line["seconds"], line["text"])
+    workers = [first_trace.worker]
+    if not reading.diverged:  # A program that diverges is stopped, and its other ranks have no end.
+        workers += [ended_trace(attempt, rank).worker for rank in range(1, len(cell.worker_devices))]
+    return _conclude(store, reading, CommandRun(attempt, first_trace.last_of("end")["seconds"], workers))
+
+
+def read_again(store: Store, cell: Cell, earlier: CommandRun, attempt: Attempt) -> dict[str, Any]:
+    """The outcome of a new attempt that runs nothing, from what an earlier run printed."""
+    shutil.copyfile(earlier.attempt.printed, attempt.printed)
+    reading = Reading(cell)
     with attempt.printed.open(encoding="utf-8", newline="\n") as printed:
         for row in printed:
             seconds, _, line = row.removesuffix("\n").partition("\t")
             reading.add(float(seconds), line)
-    store(attempt, reading, run["seconds"], run["workers"])
+    return _conclude(store, reading, replace(earlier, attempt=attempt))
+
+
+def _conclude(store: Store, reading: Reading, run: CommandRun) -> dict[str, Any]:
+    """Write the attempt's evaluation and its trace.h5, and return its outcome."""
+    cell, attempt = reading.cell, run.attempt
+    if not reading.diverged:  # The run is noted first, so that it is kept if a pattern turns out to be wrong.
+        note = {"attempt": str(attempt.folder), "seconds": run.seconds, "workers": run.workers}
+        write_json(_note_path(store, cell), note)
+    outcome, curve, test_scores = reading.result(run.seconds)
+    transport = "one node" if len(cell.layout) == 1 else "not measured"
+    outcome |= {"workers": run.workers, "transport": transport, "first_step": 0}
+    attempt.record("evaluation", test_scores)
+    write_trace(attempt.trace, Progress(curve=curve), [StepLog.empty(0)], [], outcome)
+    return outcome

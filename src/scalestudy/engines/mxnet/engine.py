@@ -5,27 +5,30 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import mxnet as mx
-
 from scalestudy.core.cell import NO_SYNC, Cell
 from scalestudy.core.errors import StudyError
-from scalestudy.engines.mxnet import devices, ps
-from scalestudy.engines.mxnet.allreduce import AllReduce, Bucket
-from scalestudy.engines.mxnet.flat import MPICollectives, MXNetFlat
-from scalestudy.engines.mxnet.replica import MXNetReplica
-from scalestudy.engines.mxnet.updater import NoSync, Updater
+from scalestudy.engines.imports import without_extras
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.sync.runner import Runner
 from scalestudy.sync.sharded import Sharded
 from scalestudy.training.interfaces import Alone, Replica, Sync, World
 from scalestudy.training.schedule import Schedule
 
+with without_extras():  # These are the worker's first imports of MXNet.
+    import mxnet as mx
+
+    from scalestudy.engines.mxnet import contexts, ps
+    from scalestudy.engines.mxnet.allreduce import AllReduce, Bucket
+    from scalestudy.engines.mxnet.flat import MPICollectives, MXNetFlat
+    from scalestudy.engines.mxnet.replica import MXNetReplica
+    from scalestudy.engines.mxnet.updater import NoSync, Updater
+
 if TYPE_CHECKING:
     from scalestudy.engines.mxnet.world import MPIWorld
 
 
 class MXNetEngine:
-    is_out_of_memory = staticmethod(devices.is_out_of_memory)
+    is_out_of_memory = staticmethod(contexts.is_out_of_memory)
 
     def __init__(self, cell: Cell, workers: int, model_file: Path | None) -> None:
         if mx.__version__ != cell.engine_version:
@@ -42,13 +45,13 @@ class MXNetEngine:
         self.world: World = self._mpi or Alone()
         self.versions = {"mpi": self._mpi.version} if self._mpi else {}
 
-    def open_replica(self, device: str, numbers: list[int]) -> Replica:
+    def open_replica(self, device: str, device_numbers: list[int]) -> Replica:
         self._replica = MXNetReplica(
-            self._cell, self.world.rank, devices.open_contexts(device, numbers), self._model_file
+            self._cell, self.world.rank, contexts.open_contexts(device, device_numbers), self._model_file
         )
         return self._replica
 
-    def open_sync(self, schedule: Schedule, first_step: int, state: Arrays, file: Path | None) -> Sync:
+    def open_sync(self, schedule: Schedule, first_step: int, state: Arrays, sync_file: Path | None) -> Sync:
         cell, replica = self._cell, self._replica
         if cell.has_servers:
             return ps.ParameterServer(schedule, replica, self.world, first_step, state)
@@ -60,23 +63,24 @@ class MXNetEngine:
         flat, collectives = MXNetFlat(cell, replica), MPICollectives(self._mpi)
         if cell.sync == "sharded":
             return Sharded(cell, flat, self.world, collectives, state)
-        return Runner(cell, file, flat, self.world, collectives, first_step, state)
+        return Runner(cell, sync_file, flat, self.world, collectives, first_step, state)
 
-    def open_messages(self, device: str, numbers: list[int], sizes: Sequence[int]) -> list[Callable[[], None]]:
-        self._contexts = devices.open_contexts(device, numbers)
+    def open_messages(self, device: str, device_numbers: list[int], sizes: Sequence[int]) -> list[Callable[[], None]]:
+        self._contexts = contexts.open_contexts(device, device_numbers)
         arrays = [[mx.nd.zeros(size, ctx=context) for context in self._contexts] for size in sizes]
         if self._cell.has_servers:
             return ps.messages(self._cell, arrays)
         assert self._mpi is not None
-        return [partial(Bucket(one, self._host(*self._contexts)).send, self._mpi) for one in arrays]
+        host = self._host(*self._contexts)
+        return [partial(Bucket(copies, host).send, self._mpi) for copies in arrays]
 
     def describe_device(self) -> dict[str, Any]:
-        return {"versions": self.versions | {"mxnet": mx.__version__}} | devices.describe(self._contexts)
+        return {"versions": self.versions | {"mxnet": mx.__version__}} | contexts.describe_gpus(self._contexts)
 
     def _host(self, context: Any) -> Any | None:
         """The context that gradients must go through, if MPI cannot read this one."""
-        direct = context.device_type == "cpu" or (self._mpi and self._mpi.takes_gpu_memory)
-        return None if direct else mx.cpu_pinned(context.device_id)
+        is_readable = context.device_type == "cpu" or (self._mpi and self._mpi.takes_gpu_memory)
+        return None if is_readable else mx.cpu_pinned(context.device_id)
 
     def close(self) -> None:
         if self._mpi:

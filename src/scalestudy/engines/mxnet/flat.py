@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.core.cell import Cell
-from scalestudy.engines.mxnet.devices import address_of
+from scalestudy.engines.mxnet.contexts import address_of
 from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.engines.mxnet.updater import Updater
 from scalestudy.store.checkpoint import Arrays
@@ -27,15 +27,18 @@ class MXNetFlat:
     def __init__(self, cell: Cell, replica: MXNetReplica) -> None:
         self._cell, self._replica = cell, replica
         (self._context,) = replica.contexts
-        self.shapes = {name: tuple(one.shape) for name, one in zip(replica.names, replica.parameters, strict=True)}
+        named = zip(replica.names, replica.parameters, strict=True)
+        self.shapes = {name: tuple(parameter.shape) for name, parameter in named}
         self.drain = replica.drain
 
     def flatten(self, weights: Vector, gradients: Vector) -> None:
         self.weights, self.gradients = weights, gradients
-        self._replica.move_into(*(self._arrays(vector, range(len(weights))) for vector in (weights, gradients)))
+        whole = range(len(weights))
+        self._replica.move_into(self._arrays(weights, whole), self._arrays(gradients, whole))
 
     def _arrays(self, vector: Vector, part: range) -> dict[str, Any]:
-        # Not plain slices: oneDNN copies a view before it uses it, and all would wait for each other as one array.
+        """An array for each parameter in that part of the vector, which shares the vector's memory."""
+        # Plain slices would not do: oneDNN copies a view before it uses it, and all would wait for each other.
         return {
             name: mx.nd.from_dlpack(vector[place].reshape(shape).to_dlpack_for_write())
             for name, place, shape in pieces(self.shapes, part)
@@ -68,7 +71,9 @@ class MXNetFlat:
 
 class _Update:
     def __init__(self, updater: Updater, gradients: list[Any]) -> None:
-        self._updater, self._gradients, self.state = updater, gradients, updater.state
+        self._updater = updater
+        self._gradients = gradients
+        self.state = updater.state
 
     def __call__(self, lr: float) -> None:
         mx.nd.waitall()
@@ -78,7 +83,9 @@ class _Update:
 
 class MPICollectives:
     def __init__(self, world: "MPIWorld") -> None:
-        self._world, self.exchange, self.barrier = world, world.exchange, world.barrier
+        self._world = world
+        self.exchange = world.exchange
+        self.barrier = world.barrier
 
     def sum(self, vector: Vector) -> None:
         with _on_host(vector) as values:
@@ -93,14 +100,17 @@ class MPICollectives:
             self._world.all_gather(values, sizes)
 
     def among(self, ranks: Sequence[int]) -> "MPICollectives | None":
-        return MPICollectives(world) if (world := self._world.among(ranks)) else None
+        world = self._world.among(ranks)
+        return MPICollectives(world) if world else None
 
 
 @contextmanager
 def _on_host(vector: Vector) -> Iterator[NDArray[Any]]:
+    """Yield the vector as a numpy array, whose changes reach the vector."""
     if vector.context.device_type == "cpu":
         memory = (ctypes.c_char * (vector.size * np.dtype(vector.dtype).itemsize)).from_address(address_of(vector))
         yield np.frombuffer(memory, vector.dtype)
     else:
-        yield (values := vector.asnumpy())
+        values = vector.asnumpy()
+        yield values
         vector[:] = values

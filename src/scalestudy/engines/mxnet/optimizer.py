@@ -22,19 +22,20 @@ class Nesterov(mx.optimizer.NAG):  # type: ignore[misc]
 class Lars(mx.optimizer.SGD):  # type: ignore[misc]
     """You, Gitman and Ginsburg (2017). MXNet's own tells biases by their names, which a server does not know."""
 
-    def __init__(self, vectors: set[int], **settings: Any) -> None:
+    def __init__(self, vector_indices: set[int], **settings: Any) -> None:
         super().__init__(**settings)
         self.aggregate_num = 0
-        self._vectors = vectors
+        self._vector_indices = vector_indices  # Biases and the like, which LARS leaves alone.
 
     def update_multi_precision(self, index: int, weight: Any, grad: Any, state: Any) -> None:
         self._update_count(index)
-        decay, grad = self._get_wd(index), grad * self.rescale_grad
+        decay = self._get_wd(index)
+        grad = grad * self.rescale_grad
         direction = grad + decay * weight
-        if index not in self._vectors:
+        if index not in self._vector_indices:
             length, grad_length = weight.norm(), grad.norm()
             trust = LARS_TRUST * length / (grad_length + decay * length)
-            direction *= nd.where((length > 0) * (grad_length > 0), trust, nd.ones_like(trust))
+            direction *= nd.where(nd.logical_and(length > 0, grad_length > 0), trust, nd.ones_like(trust))
         if state is None:
             nd.sgd_update(weight, direction, lr=self._get_lr(index), out=weight)
         else:
@@ -42,17 +43,19 @@ class Lars(mx.optimizer.SGD):  # type: ignore[misc]
 
 
 class AdamW(mx.optimizer.Adam):  # type: ignore[misc]
-    """Loshchilov and Hutter (2019). The decay is scaled by the rate, as in PyTorch."""
+    """Loshchilov and Hutter (2019). The decay is scaled by the learning rate, as in PyTorch."""
 
     def update(self, index: int, weight: Any, grad: Any, state: Any) -> None:
         self._update_count(index)
         lr, count = self._get_lr(index), self._index_update_count[index]
-        root = math.sqrt(1 - self.beta2**count)
+        correction = math.sqrt(1 - self.beta2**count)
         weight *= 1 - lr * self._get_wd(index)
         nd.adam_update(
-            *(weight, grad, *state),
-            lr=lr * root / (1 - self.beta1**count),
-            epsilon=self.epsilon * root,
+            weight,
+            grad,
+            *state,
+            lr=lr * correction / (1 - self.beta1**count),
+            epsilon=self.epsilon * correction,
             beta1=self.beta1,
             beta2=self.beta2,
             rescale_grad=self.rescale_grad,
@@ -61,28 +64,32 @@ class AdamW(mx.optimizer.Adam):  # type: ignore[misc]
 
 
 def create(cell: Cell, parameters: list[Any], updates: int, samples: int) -> Any:
-    """For gradients that are sums over that many `samples`, after that many `updates`."""
-    vectors = {index for index, parameter in enumerate(parameters) if len(parameter.shape) == 1}
+    """The optimiser for gradients that are sums over that many `samples`, as it stands after that many `updates`."""
+    vector_indices = {index for index, parameter in enumerate(parameters) if len(parameter.shape) == 1}
     settings: dict[str, Any] = {"rescale_grad": 1 / samples, "begin_num_update": updates}
     settings |= {"learning_rate": cell.lr, "wd": cell.weight_decay}
     if cell.optimizer == "adamw":
         optimizer = AdamW(beta1=cell.momentum, beta2=ADAM_BETA2, epsilon=ADAM_EPSILON, **settings)
     elif cell.optimizer == "lars":
-        optimizer = Lars(vectors, momentum=cell.momentum, **settings)
+        optimizer = Lars(vector_indices, momentum=cell.momentum, **settings)
     elif cell.optimizer == "nesterov" and cell.momentum:
         optimizer = Nesterov(momentum=cell.momentum, **settings)
     else:
         optimizer = mx.optimizer.SGD(momentum=cell.momentum, **settings)
     if cell.weight_decay_on == "weights":
-        optimizer.set_wd_mult(dict.fromkeys(vectors, 0.0))
+        optimizer.set_wd_mult(dict.fromkeys(vector_indices, 0.0))
     return optimizer
 
 
 def slots(cell: Cell) -> list[str]:
     """The arrays that the optimiser keeps for each parameter, as the ends of their names in a checkpoint."""
-    return [".mean", ".variance"] if cell.optimizer == "adamw" else [""] * (cell.momentum > 0)
+    if cell.optimizer == "adamw":
+        return [".mean", ".variance"]
+    return [""] if cell.momentum > 0 else []
 
 
 def as_state(arrays: list[Any]) -> Any:
     """A parameter's slots in the form that MXNet's optimisers take."""
-    return tuple(arrays) if len(arrays) > 1 else next(iter(arrays), None)
+    if not arrays:
+        return None
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)

@@ -19,12 +19,14 @@ from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.engines.mxnet.server_optimizer import Resumable
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Passes, Step, Sync, World
-from scalestudy.training.schedule import RateByUpdate, Schedule
+from scalestudy.training.schedule import LearningRateByUpdate, Schedule
 
 
 def open_store(cell: Cell) -> Any:
     # With `device`, a worker's gradients are summed on its devices before they go to the servers.
-    store = mx.kv.create(f"dist{'_device' * cell.worker_per_node}_{'async' if cell.sync == 'ps-async' else 'sync'}")
+    kind = "dist_device" if cell.worker_per_node else "dist"
+    timing = "async" if cell.sync == "ps-async" else "sync"
+    store = mx.kv.create(f"{kind}_{timing}")
     if cell.sync == "ps-2bit":
         store.set_gradient_compression({"type": "2bit", "threshold": cell.options["threshold"]})
     return store
@@ -47,27 +49,29 @@ def messages(cell: Cell, arrays: list[list[Any]]) -> list[Callable[[], None]]:
 class ParameterServer(Sync):
     def __init__(self, schedule: Schedule, replica: MXNetReplica, world: World, first_step: int, state: Arrays) -> None:
         cell = schedule.cell
-        self._replica, self._world, self._sync = replica, world, cell.sync
-        # A push, and the servers' answer to a pull.
-        self._bytes = sum(one.data(replica.contexts[0]).size for one in replica.parameters) * FLOAT_BYTES
-        self._bytes *= 1 + (1 / 16 if cell.sync == "ps-2bit" else 1)
+        self._replica, self._world, self._sync_name = replica, world, cell.sync
+        pulled_bytes = sum(parameter.data(replica.contexts[0]).size for parameter in replica.parameters) * FLOAT_BYTES
+        pushed_bytes = pulled_bytes / 16 if cell.sync == "ps-2bit" else pulled_bytes
+        self._sent_bytes = pushed_bytes + pulled_bytes
         if cell.optimizer == "lars":  # It needs the length of a whole array, and large ones are split over servers.
             os.environ["MXNET_KVSTORE_BIGARRAY_BOUND"] = str(2**31 - 1)
         self._store = open_store(cell)
         self._arrays = [(parameter.list_grad(), parameter.list_data()) for parameter in replica.parameters]
         # Keys that differ by a multiple of the number of servers, and have one size, are stored alike.
         offset = len(self._arrays) * len(cell.layout)
+        saved_slots = optimizer.slots(cell) if cell.measures_convergence else []
+        # The key and the shape of each array of the optimiser's state, by its name in a checkpoint.
         self._slots = {
             name + slot: (number * offset + key, replica.parameters[key].shape)
-            for number, slot in enumerate(optimizer.slots(cell) if cell.measure == "convergence" else [], start=1)
+            for number, slot in enumerate(saved_slots, start=1)
             for key, name in enumerate(replica.names)
         }
-        # An asynchronous server updates at every push. Together, a step's pushes have the recipe's rate and decay.
-        updates = len(cell.worker_devices) if cell.sync == "ps-async" else 1
-        remote = optimizer.create(cell, replica.parameters, first_step * updates, cell.global_batch)
-        remote.wd /= updates
-        # The servers get one pickled copy of the optimiser, and never hear of a rate that is set later.
-        remote.lr_scheduler = RateByUpdate(schedule, updates)
+        # An asynchronous server updates at every push. A step's pushes share the recipe's learning rate and decay.
+        updates_per_step = len(cell.worker_devices) if cell.sync == "ps-async" else 1
+        remote = optimizer.create(cell, replica.parameters, first_step * updates_per_step, cell.global_batch)
+        remote.wd /= updates_per_step
+        # The servers get one pickled copy of the optimiser, and never hear of a learning rate that is set later.
+        remote.lr_scheduler = LearningRateByUpdate(schedule, updates_per_step)
         self._store.set_optimizer(Resumable(remote, offset) if self._slots else remote)
         for key, (_, weights) in enumerate(self._arrays):
             self._store.broadcast(key, weights[0], out=weights)
@@ -87,23 +91,24 @@ class ParameterServer(Sync):
     def step(self, batch: Passes, lr: float) -> Step:
         read_loss = self._replica.backward(batch)
         for key, (gradients, weights) in enumerate(self._arrays):
-            if self._sync == "ps-2bit":  # MXNet refuses compression in `pushpull`.
+            if self._sync_name == "ps-2bit":  # MXNet refuses compression in `pushpull`.
                 self._store.push(key, gradients, priority=-key)
                 self._store.pull(key, out=weights, priority=-key)
             else:
                 self._store.pushpull(key, gradients, out=weights, priority=-key)
-        return Step(read_loss, math.nan, self._bytes)  # Pushes overlap the backward pass, and pulls the next forward.
+        # Pushes overlap the backward pass, and pulls the next forward pass, so the sync has no time of its own.
+        return Step(read_loss, math.nan, self._sent_bytes)
 
     @contextmanager
     def merged(self) -> Iterator[None]:
         """The model is the servers'. The stale weights of asynchronous workers are put back afterwards."""
-        if self._sync != "ps-async":
+        if self._sync_name != "ps-async":
             yield
             return
-        stale = self._replica.weights()
+        stale_weights = self._replica.weights()
         for key, (_, weights) in enumerate(self._arrays):
             self._store.pull(key, out=weights)
         self._replica.drain()
         self._world.gather(None)  # None may push before all have pulled.
         yield
-        self._replica.load(stale)
+        self._replica.load(stale_weights)

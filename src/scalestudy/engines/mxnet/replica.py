@@ -2,149 +2,174 @@
 
 import importlib.metadata
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, cast
 
 import mxnet as mx
 import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.core.cell import Cell
-from scalestudy.engines import own_model
-from scalestudy.engines.mxnet import devices, models
+from scalestudy.engines.mxnet.contexts import describe_gpus
 from scalestudy.store.checkpoint import Arrays
-from scalestudy.tasks.images.batches import Batch, has_soft_labels
+from scalestudy.tasks.interfaces import Batch
+from scalestudy.tasks.registry import task_of
 from scalestudy.training.interfaces import Passes
 
-Placed = list[tuple[Any, Any]]  # Images and labels, for each context.
+Placed = list[tuple[Any, Any]]  # The inputs and the targets, for each context.
+
+
+class MXNetTaskModule(Protocol):
+    """The functions of a task's module in this package, which is named after the task."""
+
+    def build_model(self, cell: Cell, model_file: Path | None) -> Any:
+        """The Gluon block, initialised on the CPU."""
+
+    def can_hybridize(self, model: str) -> bool: ...
+
+    def build_loss(self, cell: Cell) -> Any:
+        """A hybrid block that gives each sample's training loss, from the model's outputs and the targets."""
+
+    def tally(self, outputs: Any, targets: NDArray[Any]) -> NDArray[np.float64]:
+        """The task's sums over a scoring batch."""
 
 
 class MXNetReplica:
     def __init__(self, cell: Cell, rank: int, contexts: list[Any], model_file: Path | None = None) -> None:
         self.contexts = contexts
-        self._net = _initialised(cell, model_file)
-        self._hybrid = isinstance(self._net, mx.gluon.HybridBlock) and models.can_hybridize(cell.model)
+        self._task = cast(MXNetTaskModule, importlib.import_module(f"{__package__}.{task_of(cell).name}"))
+        mx.random.seed(cell.seed)  # The model is built on the CPU, so a seed gives the same weights on every device.
+        self._net = self._task.build_model(cell, model_file)
+        is_hybrid = isinstance(self._net, mx.gluon.HybridBlock) and self._task.can_hybridize(cell.model)
         # The copy also undoes oneDNN's blocked layout, with which a server is asked for a key before it has it.
         if contexts != [mx.cpu()] or cell.has_servers:
             self._net.collect_params().reset_ctx(contexts)
-        # Names by place in the model; the usual ones carry a counter of the blocks that the process has made.
+        # These names go by place in the model. The usual ones carry a counter of the blocks that the process has made.
         named = self._net._collect_params_with_prefix()
-        self._weights = {name: one for name, one in named.items() if one.grad_req != "null"}
-        self._statistics = {name: one for name, one in named.items() if one.grad_req == "null"}
+        self._weights = {name: parameter for name, parameter in named.items() if parameter.grad_req != "null"}
+        self._statistics = {name: parameter for name, parameter in named.items() if parameter.grad_req == "null"}
         self.names = list(self._weights)
         self.parameters = list(self._weights.values())
-        self._loss = mx.gluon.loss.SoftmaxCrossEntropyLoss(sparse_label=not has_soft_labels(cell))
+        self._loss = self._task.build_loss(cell)
         self._predict = self._net
-        if self._hybrid and cell.measure == "convergence":
-            # A graph of its own over the same weights, in single precision. Sharing one would plan the training
-            # graph's memory again after each validation, on the training clock.
+        if is_hybrid and cell.measures_convergence:
+            # Scoring gets a graph of its own over the same weights, in single precision. Sharing one would plan the
+            # training graph's memory again after each validation, on the training clock.
             data = mx.sym.var("data", dtype="float32")
             self._predict = mx.gluon.SymbolBlock(self._net(data), data, params=self._net.collect_params())
         if cell.precision == "fp16":
             # Weights and the loss stay in single precision. The loss is summed over samples, not averaged, which
             # scales the gradients by the global batch and keeps them in half precision's range.
             importlib.import_module("mxnet.contrib.amp").init("float16")
-        if self._hybrid:
+        if is_hybrid:
             self._net.hybridize(static_alloc=True, static_shape=True)
         self._loss.hybridize(static_alloc=True, static_shape=True)
         mx.nd.waitall()
-        self._is_flat, self._copies = False, list[Any]()
+        self._is_flat = False
+        self._scoring_copies: list[Any] = []
         self._seed = [cell.seed, rank]
-        self._seeded = False
+        self._is_seeded = False
         # MXNet cannot save its generator, so a step that may follow a resume seeds it anew. That takes milliseconds,
         # and is left out where it changes nothing, and on GPUs, where runs differ anyway.
-        on_cpu = contexts[0].device_type == "cpu"
-        self._seeds_each_step = on_cpu and cell.measure == "convergence" and models.has_dropout(self._net)
+        is_on_cpu = contexts[0].device_type == "cpu"
+        self._seeds_each_step = is_on_cpu and cell.measures_convergence and _has_dropout(self._net)
 
     def seed_step(self, step: int) -> None:
-        if self._seeds_each_step or not self._seeded:
+        if self._seeds_each_step or not self._is_seeded:
             mx.random.seed(int(np.random.RandomState([*self._seed, step]).randint(2**31)))
-            self._seeded = True
+            self._is_seeded = True
 
     def place(self, batch: Batch) -> Placed:
-        size = len(batch.labels) // len(self.contexts)
-        labels = batch.labels.astype(np.float32)
+        inputs, targets = batch
+        size = len(targets) // len(self.contexts)
         return [
-            (_on(context, batch.images[start : start + size]), _on(context, labels[start : start + size]))
-            for context, start in zip(self.contexts, range(0, len(labels), size), strict=True)
+            (_on(context, inputs[start : start + size]), _on(context, targets[start : start + size]))
+            for context, start in zip(self.contexts, range(0, len(targets), size), strict=True)
         ]
 
     def move_into(self, weights: dict[str, Any], gradients: dict[str, Any]) -> None:
         """From now on the parameters are these arrays. Gluon has no public call for it."""
-        for name, one in self._weights.items():
-            weights[name][:] = one.data().asnumpy()
-            one._data, one._grad = [weights[name]], [gradients[name]]
-            mx.autograd.mark_variables(one._data, one._grad, one.grad_req)
+        for name, parameter in self._weights.items():
+            weights[name][:] = parameter.data().asnumpy()
+            parameter._data, parameter._grad = [weights[name]], [gradients[name]]
+            mx.autograd.mark_variables(parameter._data, parameter._grad, parameter.grad_req)
         self._is_flat = True
         self.drain()
 
     def backward(self, batch: Passes, scale: float | None = None) -> Callable[[], float]:
         """Queue both passes. Each context's gradient is the sum over its samples, not their mean, times any `scale`."""
-        self._copies = []
+        self._scoring_copies = []  # The weights are about to change.
         return self._one_pass(batch[0](), scale) if len(batch) == 1 else self._accumulate(batch)
 
     def _one_pass(self, batch: Placed, scale: float | None = None) -> Callable[[], float]:
         with mx.autograd.record():
-            losses = [self._loss(self._net(images), labels) for images, labels in batch]
-        mx.autograd.backward(losses, scale and [mx.nd.full(loss.shape, scale, loss.context) for loss in losses])
+            losses = [self._loss(self._net(inputs), targets) for inputs, targets in batch]
+        head_gradients = [mx.nd.full(loss.shape, scale, loss.context) for loss in losses] if scale else None
+        mx.autograd.backward(losses, head_gradients)
         return lambda: sum(float(loss.asnumpy().mean()) for loss in losses) / len(losses)
 
     def _accumulate(self, batch: Passes) -> Callable[[], float]:
         """Each simulated device starts from the step's running statistics, and they end as the mean of all."""
-        statistics = [array for one in self._statistics.values() for array in one.list_data()]
-        arrays = statistics + [array for one in self.parameters for array in one.list_grad()]
-        at_start = [array.copy() for array in statistics]
-        sums = [mx.nd.zeros(array.shape, array.context) for array in arrays]
-        loss = 0.0
-        for placed in batch:
-            loss += self._one_pass(placed())()
+        statistics = [array for parameter in self._statistics.values() for array in parameter.list_data()]
+        gradients = [array for parameter in self.parameters for array in parameter.list_grad()]
+        statistics_at_start = [array.copy() for array in statistics]
+        statistics_sums = [mx.nd.zeros(array.shape, array.context) for array in statistics]
+        gradient_sums = [mx.nd.zeros(array.shape, array.context) for array in gradients]
+        summed_loss = 0.0
+        for place_pass in batch:
+            read_loss = self._one_pass(place_pass())
+            summed_loss += read_loss()
             if statistics:  # oneDNN updates them in the backward pass, without telling MXNet's scheduler.
                 self.drain()
-            for total, array in zip(sums, arrays, strict=True):
+            for total, array in zip(statistics_sums + gradient_sums, statistics + gradients, strict=True):
                 total += array
-            for first, array in zip(at_start, statistics, strict=True):
-                first.copyto(array)
-        for place, (total, array) in enumerate(zip(sums, arrays, strict=True)):
-            (total / len(batch) if place < len(statistics) else total).copyto(array)
-        return lambda: loss / len(batch)
+            for at_start, array in zip(statistics_at_start, statistics, strict=True):
+                at_start.copyto(array)
+        for total, array in zip(statistics_sums, statistics, strict=True):
+            (total / len(batch)).copyto(array)
+        for total, array in zip(gradient_sums, gradients, strict=True):
+            total.copyto(array)
+        return lambda: summed_loss / len(batch)
 
     def gradient(self, batch: Batch) -> NDArray[np.float32]:
+        inputs, targets = batch
         context = self.contexts[0]
-        self._one_pass([(_on(context, batch.images), _on(context, batch.labels.astype(np.float32)))])
-        sums = np.concatenate([one.grad(context).asnumpy().ravel() for one in self.parameters])
-        return np.asarray(sums / len(batch.labels))
+        self._one_pass([(_on(context, inputs), _on(context, targets))])
+        sums = np.concatenate([parameter.grad(context).asnumpy().ravel() for parameter in self.parameters])
+        return np.asarray(sums / len(targets))
 
     def drain(self) -> None:
         mx.nd.waitall()
 
-    def logits(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
-        with self._on_copies() if self._is_flat else nullcontext():
-            return np.asarray(self._predict(_on(self.contexts[0], images)).asnumpy(), dtype=np.float32)
+    def tally(self, batch: Batch) -> NDArray[np.float64]:
+        inputs, targets = batch
+        with self._on_scoring_copies() if self._is_flat else nullcontext():
+            return self._task.tally(self._predict(_on(self.contexts[0], inputs)), targets)
 
     @contextmanager
-    def _on_copies(self) -> Iterator[None]:
+    def _on_scoring_copies(self) -> Iterator[None]:
         """Outside training, oneDNN rearranges weights where they lie, which would spoil a vector that holds them."""
-        own = [one._data for one in self.parameters]
-        self._copies = self._copies or [[arrays[0].copy()] for arrays in own]
-        for one, copy in zip(self.parameters, self._copies, strict=True):
-            one._data = copy
+        originals = [parameter._data for parameter in self.parameters]
+        if not self._scoring_copies:
+            self._scoring_copies = [[arrays[0].copy()] for arrays in originals]
+        for parameter, copies in zip(self.parameters, self._scoring_copies, strict=True):
+            parameter._data = copies
         yield
-        for one, arrays in zip(self.parameters, own, strict=True):
-            one._data = arrays
+        for parameter, arrays in zip(self.parameters, originals, strict=True):
+            parameter._data = arrays
 
     def weights(self) -> Arrays:
-        return {name: one.data(self.contexts[0]).asnumpy() for name, one in self._weights.items()}
+        return {name: parameter.data(self.contexts[0]).asnumpy() for name, parameter in self._weights.items()}
 
     def fingerprint(self) -> bytes:
-        return b"".join(one.data(self.contexts[0]).sum().asnumpy().tobytes() for one in self.parameters)
+        return b"".join(parameter.data(self.contexts[0]).sum().asnumpy().tobytes() for parameter in self.parameters)
 
     def statistics(self) -> Arrays:
         return {
-            name: np.mean([copy.asnumpy() for copy in one.list_data()], axis=0)
-            for name, one in self._statistics.items()
+            name: np.mean([array.asnumpy() for array in parameter.list_data()], axis=0)
+            for name, parameter in self._statistics.items()
         }
 
     def load(self, arrays: Arrays) -> None:
@@ -156,26 +181,20 @@ class MXNetReplica:
         versions = {"mxnet": mx.__version__}
         if "gluoncv" in sys.modules:
             versions["gluoncv"] = importlib.metadata.version("gluoncv")
-        parameters = sum(int(np.prod(one.shape)) for one in self.parameters)
-        return {"versions": versions, "parameters": parameters, **devices.describe(self.contexts)}
+        parameters = sum(int(np.prod(parameter.shape)) for parameter in self.parameters)
+        return {"versions": versions, "parameters": parameters, **describe_gpus(self.contexts)}
 
 
-def _initialised(cell: Cell, model_file: Path | None) -> Any:
-    """On the CPU, so that a seed gives the same weights on every device."""
-    mx.random.seed(cell.seed)
-    own = cell.has_own_model
-    net = own_model.build(cell, model_file, mx.gluon.Block) if own else models.build(cell.model, cell.classes)
-    with warnings.catch_warnings(action="ignore"):  # Of weights that a user's model has set, and keeps.
-        net.initialize(mx.init.Xavier(factor_type="in", magnitude=3), ctx=mx.cpu(), force_reinit=not own)
-    with own_model.explained(cell, (mx.MXNetError, ValueError)):  # Gluon learns the layers' shapes from an input.
-        output = net(mx.nd.zeros((1, cell.channels, cell.image_size, cell.image_size)))
-        mx.nd.waitall()
-    own_model.check_output(cell, output)
-    return net
+def _has_dropout(net: Any) -> bool:
+    blocks: list[Any] = []
+    net.apply(blocks.append)
+    return any("drop" in type(block).__name__.lower() for block in blocks)  # GluonCV has a DropBlock too.
 
 
-def _on(context: Any, values: NDArray[np.float32]) -> Any:
-    if context.device_type == "cpu":  # A copy would take longer than loading small images does.
-        return mx.nd.from_numpy(np.ascontiguousarray(values, np.float32).view()).as_in_context(context)
-    # By way of the host: a direct copy from numpy to a GPU would wait for the device.
-    return mx.nd.array(values, ctx=mx.cpu_pinned(context.device_id)).as_in_context(context)
+def _on(context: Any, values: NDArray[Any]) -> Any:
+    """The values in that context, as float32, which MXNet also takes for labels."""
+    floats = np.ascontiguousarray(values, np.float32)
+    if context.device_type == "cpu":  # It shares their memory: a copy would take longer than loading a small batch.
+        return mx.nd.from_numpy(floats.view()).as_in_context(context)
+    # They go by way of pinned memory, since a direct copy from numpy to a GPU would wait for the device.
+    return mx.nd.array(floats, ctx=mx.cpu_pinned(context.device_id)).as_in_context(context)

@@ -11,8 +11,8 @@ from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Passes, Step, Sync
 
-_COUNT = ":updates"
-_LARGE = 50_000
+_COUNT = ":updates"  # The name in a checkpoint of the number of updates so far.
+_LARGE_ARRAY = 50_000  # In elements.
 
 
 class Updater:
@@ -20,38 +20,42 @@ class Updater:
 
     def __init__(self, cell: Cell, weights: dict[str, Any], state: Arrays, samples: int) -> None:
         self._weights = list(weights.values())
-        self._optimizer = optimizer.create(cell, self._weights, int(state[_COUNT][0]) if state else 0, samples)
+        updates = int(state[_COUNT][0]) if state else 0
+        self._optimizer = optimizer.create(cell, self._weights, updates, samples)
         # The kernel that updates several arrays at once saves calls, but on a CPU is slower for large arrays.
-        if cell.device == "cpu" and max(weight.size for weight in self._weights) > _LARGE:
+        if cell.device == "cpu" and max(weight.size for weight in self._weights) > _LARGE_ARRAY:
             self._optimizer.aggregate_num = 0
         self._update = mx.optimizer.get_updater(self._optimizer)
         self._slots: dict[str, Any] = {}
         for index, (name, weight) in enumerate(weights.items()):
-            own = {
-                key: mx.nd.array(state[key], ctx=weight.context) if state else mx.nd.zeros(weight.shape, weight.context)
-                for key in (name + slot for slot in optimizer.slots(cell))
-            }
-            self._slots |= own
-            self._update.states[index] = optimizer.as_state(list(own.values()))
+            keys = [name + slot for slot in optimizer.slots(cell)]
+            if state:
+                slots = [mx.nd.array(state[key], ctx=weight.context) for key in keys]
+            else:
+                slots = [mx.nd.zeros(weight.shape, weight.context) for _ in keys]
+            self._slots.update(zip(keys, slots, strict=True))
+            self._update.states[index] = optimizer.as_state(slots)
             self._update.states_synced[index] = True
 
     @classmethod
     def of(cls, cell: Cell, replica: MXNetReplica, state: Arrays) -> "Updater":
-        weights = {name: one.data() for name, one in zip(replica.names, replica.parameters, strict=True)}
-        # Gradients arrive summed over the global batch. Dividing by a worker's batch would multiply the rate by N.
+        weights = {name: parameter.data() for name, parameter in zip(replica.names, replica.parameters, strict=True)}
+        # Gradients arrive summed over the global batch. A worker's batch here would multiply the learning rate by N.
         return cls(cell, weights, state, cell.global_batch)
 
     def state(self) -> Arrays:
         count = np.array([self._optimizer.num_update])
         return {key: values.asnumpy() for key, values in self._slots.items()} | {_COUNT: count}
 
-    def __call__(self, gradients: list[Any], lr: float, first: int = 0) -> None:
+    def __call__(self, gradients: list[Any], lr: float, first_index: int = 0) -> None:
+        """The gradients are those of the weights from `first_index` on."""
         self._optimizer.lr = lr
-        self._update(list(range(first, first + len(gradients))), gradients, self._weights[first:][: len(gradients)])
+        stop = first_index + len(gradients)
+        self._update(list(range(first_index, stop)), gradients, self._weights[first_index:stop])
 
 
 class NoSync(Sync):
-    """One device."""
+    """The sync of a cell with one device, which has nothing to exchange."""
 
     def __init__(self, replica: MXNetReplica, update: Updater) -> None:
         self._replica = replica

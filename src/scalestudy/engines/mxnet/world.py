@@ -51,15 +51,17 @@ class MPIWorld:
 
     def sum_in_place(self, address: int, size_bytes: int, half: bool = False) -> None:
         """All-reduce the floats at an address on the host or, if `takes_gpu_memory`, on a GPU."""
-        kind, add = (MPI.UINT16_T, _SUM_OF_HALVES) if half else (MPI.FLOAT, MPI.SUM)
+        datatype, add = (MPI.UINT16_T, _SUM_OF_HALVES) if half else (MPI.FLOAT, MPI.SUM)
         # MPICH allocates a scratch buffer as large as the message. A large one costs page faults, and leaves the cache.
         for start in range(0, size_bytes, BUCKET_BYTES):
             piece = MPI.buffer.fromaddress(address + start, min(BUCKET_BYTES, size_bytes - start))
-            self._comm.Allreduce(MPI.IN_PLACE, [piece, kind], add)
+            self._comm.Allreduce(MPI.IN_PLACE, [piece, datatype], add)
 
     def reduce_scatter(self, values: NDArray[Any], sizes: Sequence[int]) -> None:
-        self._comm.Reduce_scatter(values, own := np.empty(sizes[self.rank], values.dtype), sizes)
-        values[sum(sizes[: self.rank]) :][: len(own)] = own
+        part = np.empty(sizes[self.rank], values.dtype)
+        self._comm.Reduce_scatter(values, part, sizes)
+        start = sum(sizes[: self.rank])
+        values[start : start + len(part)] = part
 
     def all_gather(self, values: NDArray[Any], sizes: Sequence[int]) -> None:
         self._comm.Allgatherv(MPI.IN_PLACE, [values, list(sizes)])
@@ -73,12 +75,13 @@ class MPIWorld:
         self._comm.Barrier()
 
     def among(self, ranks: Sequence[int]) -> "MPIWorld | None":
-        some = copy.copy(self)
-        some._comm = self._comm.Split(0 if self.rank in ranks else MPI.UNDEFINED, self.rank)
+        """The world of those ranks, or None for a worker that is not one of them. All workers must call it."""
+        subset = copy.copy(self)
+        subset._comm = self._comm.Split(0 if self.rank in ranks else MPI.UNDEFINED, self.rank)
         if self.rank not in ranks:
             return None
-        some.rank = some._comm.rank
-        return some
+        subset.rank = subset._comm.rank
+        return subset
 
     @property
     def takes_gpu_memory(self) -> bool:

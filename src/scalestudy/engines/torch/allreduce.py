@@ -15,28 +15,32 @@ from scalestudy.engines.torch.replica import TorchReplica
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Passes, Step, Sync
 
-# Batch-norm's statistics stay each device's own until a validation averages them, also after a resume. The arguments
-# for that differ by release.
-_TAKEN = signature(DistributedDataParallel).parameters
-_OWN_BUFFERS = {key: False for key in ("init_sync", "forward_sync_buffers") if key in _TAKEN}
-_OWN_BUFFERS |= {} if "forward_sync_buffers" in _TAKEN else {"broadcast_buffers": False}
-
 
 def data_parallel(net: Any, group: Any) -> Any:
-    return DistributedDataParallel(net, process_group=group, gradient_as_bucket_view=True, **_OWN_BUFFERS)
+    """Batch-norm's statistics stay each device's own until a validation averages them, also after a resume."""
+    arguments = signature(DistributedDataParallel).parameters  # How to ask for that differs by release.
+    options = {"forward_sync_buffers" if "forward_sync_buffers" in arguments else "broadcast_buffers": False}
+    if "init_sync" in arguments:
+        options["init_sync"] = False
+    return DistributedDataParallel(net, process_group=group, gradient_as_bucket_view=True, **options)
 
 
 class AllReduce(Sync):
     def __init__(self, cell: Cell, replica: TorchReplica, group: Any | None, state: Arrays) -> None:
-        self._replica, self._update = replica, Updater(cell, replica.parameters, replica.scaler, state)
-        model, self._unsynced, self._sync_seconds = replica.net, contextlib.nullcontext, 0.0
-        self._bytes = all_reduce_bytes(sum(one.nbytes for one in replica.parameters.values()), cell.devices)
-        if group is not None:
-            model = data_parallel(model, group)
-            self._unsynced, self._sync_seconds = model.no_sync, math.nan  # It overlaps the backward pass.
+        self._replica = replica
+        self._update = Updater(cell, replica.parameters, replica.scaler, state)
+        self._sent_bytes = all_reduce_bytes(replica.size_bytes, cell.devices)
+        if group is None:
+            model = replica.net
+            self._unsynced = contextlib.nullcontext
+            self._sync_seconds = 0.0
+        else:
+            model = data_parallel(replica.net, group)
+            self._unsynced = model.no_sync
+            self._sync_seconds = math.nan  # The sync overlaps the backward pass.
             if cell.sync == "fp16":
                 model.register_comm_hook(group, fp16_compress_hook)
-                self._bytes /= 2
+                self._sent_bytes /= 2
         self._model = replica.compiled(model)
 
     def state(self) -> Arrays:
@@ -45,4 +49,4 @@ class AllReduce(Sync):
     def step(self, batch: Passes, lr: float) -> Step:
         read_loss = self._replica.backward(self._model, batch, self._unsynced)
         self._update(lr)
-        return Step(read_loss, self._sync_seconds, self._bytes, self._replica.read_forward_seconds)
+        return Step(read_loss, self._sync_seconds, self._sent_bytes, self._replica.read_forward_seconds)

@@ -22,28 +22,32 @@ class TorchFlat:
     def __init__(self, cell: Cell, replica: TorchReplica) -> None:
         self._cell, self._replica = cell, replica
         self._model = replica.compiled(replica.net)
-        self.shapes = {name: tuple(one.shape) for name, one in replica.parameters.items()}
+        self.shapes = {name: tuple(parameter.shape) for name, parameter in replica.parameters.items()}
         self.drain = replica.drain
 
     def flatten(self, weights: Vector, gradients: Vector) -> None:
         self.weights, self.gradients = weights, gradients
-        self._pairs = []
+        self._gradient_views = []
         for name, place, shape in pieces(self.shapes, range(len(weights))):
-            one = self._replica.parameters[name]
-            one.data = weights[place].as_strided(shape, one.stride()).copy_(one.data)  # It may be channels_last.
-            self._pairs.append((one, gradients[place].as_strided(shape, one.stride())))
+            parameter = self._replica.parameters[name]
+            strides = parameter.stride()  # They are not the usual ones under `channels_last`.
+            parameter.data = weights[place].as_strided(shape, strides).copy_(parameter.data)
+            self._gradient_views.append((parameter, gradients[place].as_strided(shape, strides)))
 
     def backward(self, batch: Passes, scale: float) -> Callable[[], float]:
         read_loss = self._replica.backward(self._model, batch, contextlib.nullcontext)
-        for one, gradient in self._pairs:
-            torch.mul(torch.zeros_like(one) if one.grad is None else one.grad, scale, out=gradient)
-            one.grad = None
+        for parameter, view in self._gradient_views:
+            if parameter.grad is None:  # It took no part in this step's loss.
+                view.zero_()
+            else:
+                torch.mul(parameter.grad, scale, out=view)
+            parameter.grad = None
         return read_loss
 
     def open_update(self, gradients: Vector, part: range, state: Arrays) -> "_Update":
-        found = list(pieces(self.shapes, part))
-        weights = {name: self.weights[place].view(shape).detach() for name, place, shape in found}
-        pairs = [(weights[name], gradients[place].view(shape)) for name, place, shape in found]
+        parameters = list(pieces(self.shapes, part))
+        weights = {name: self.weights[place].view(shape).detach() for name, place, shape in parameters}
+        pairs = [(weights[name], gradients[place].view(shape)) for name, place, shape in parameters]
         return _Update(Updater(self._cell, weights, self._replica.scaler, state), pairs)
 
     def from_numpy(self, values: NDArray[Any]) -> Vector:
@@ -61,7 +65,9 @@ class TorchFlat:
 
 class _Update:
     def __init__(self, updater: Updater, pairs: list[tuple[Any, Any]]) -> None:
-        self._updater, self._pairs, self.state = updater, pairs, updater.state
+        self._updater = updater
+        self._pairs = pairs  # Each weight with its gradient.
+        self.state = updater.state
 
     def __call__(self, lr: float) -> None:
         for weight, gradient in self._pairs:
@@ -79,22 +85,24 @@ class TorchCollectives:
 
     def reduce_scatter(self, vector: Vector, sizes: Sequence[int]) -> None:
         parts = list(vector.split(list(sizes)))
-        own = parts[self._rank]
+        rank_part = parts[self._rank]
         if self._is_nccl:
-            dist.reduce_scatter(own, parts, group=self._group)
-        else:  # gloo's own is an all-reduce, which sends twice as much.
-            received = vector.new_empty(len(sizes), len(own))
-            dist.all_to_all_single(received.view(-1), vector, [len(own)] * len(sizes), list(sizes), group=self._group)
-            torch.sum(received, 0, out=own)
+            dist.reduce_scatter(rank_part, parts, group=self._group)
+        else:  # gloo's reduce-scatter is an all-reduce, which sends twice as much.
+            received = vector.new_empty(len(sizes), len(rank_part))
+            received_sizes = [len(rank_part)] * len(sizes)
+            dist.all_to_all_single(received.view(-1), vector, received_sizes, list(sizes), group=self._group)
+            torch.sum(received, 0, out=rank_part)
 
     def all_gather(self, vector: Vector, sizes: Sequence[int]) -> None:
         parts = list(vector.split(list(sizes)))
         if self._is_nccl:
             dist.all_gather(parts, parts[self._rank], group=self._group)
-        else:  # gloo's own takes only parts of one size.
+        else:  # gloo's all-gather takes only parts of one size.
             owners = zip(parts, dist.get_process_group_ranks(self._group), strict=True)
-            for sending in [dist.broadcast(part, owner, self._group, async_op=True) for part, owner in owners]:
-                sending.wait()
+            broadcasts = [dist.broadcast(part, owner, self._group, async_op=True) for part, owner in owners]
+            for broadcast in broadcasts:
+                broadcast.wait()
 
     def exchange(self, values: NDArray[Any], to: int, source: int) -> NDArray[Any]:
         received = np.empty_like(values)

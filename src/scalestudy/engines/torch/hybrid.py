@@ -28,10 +28,10 @@ class _Gather(torch.autograd.Function):  # type: ignore[misc]
     """Joins the workers' rows. Going back, each gets the sum of all workers' gradients for its own."""
 
     @staticmethod
-    def forward(context: Any, rows: Any, net: "_Net", parts: list[range], scale: float) -> Any:
+    def forward(context: Any, rows: Any, net: "_HybridNet", parts: list[range], scale: float) -> Any:
         context.saved = net, parts, scale
         whole = rows.new_empty(parts[-1].stop, rows.shape[1])
-        whole[net.own(parts)] = rows
+        whole[net.rows_of_rank(parts)] = rows
         net.collectives.all_gather(whole.view(-1), [len(part) * rows.shape[1] for part in parts])
         net.sent_bytes += rows.nbytes * (len(parts) - 1)
         return whole
@@ -41,45 +41,49 @@ class _Gather(torch.autograd.Function):  # type: ignore[misc]
         net, parts, scale = context.saved
         whole = (gradient * scale).contiguous()
         net.collectives.reduce_scatter(whole.view(-1), [len(part) * whole.shape[1] for part in parts])
-        own = whole[net.own(parts)]
-        net.sent_bytes += whole.nbytes - own.nbytes
-        return own, None, None, None
+        rows = whole[net.rows_of_rank(parts)]
+        net.sent_bytes += whole.nbytes - rows.nbytes
+        return rows, None, None, None
 
 
-class _Net(nn.Module):  # type: ignore[misc]
-    """Takes and gives what the whole net does: a worker's own images, and their scores."""
+class _HybridNet(nn.Module):  # type: ignore[misc]
+    """Takes and gives what the whole net does: a worker's own samples, and their scores."""
 
     def __init__(self, net: Any, group: Any, workers: int) -> None:
         super().__init__()
-        self.collectives, self._rank, self._workers = TorchCollectives(group), group.rank(), workers
+        self.collectives = TorchCollectives(group)
+        self._rank, self._workers = group.rank(), workers
         self.sent_bytes = 0
         is_plain = isinstance(net, nn.Sequential)
         layers = list(net) if is_plain else [net.features, net.avgpool, nn.Flatten(), *net.classifier]
-        first = next(place for place, layer in enumerate(layers) if isinstance(layer, nn.Linear))
-        self.trunk = data_parallel(nn.Sequential(*layers[:first]), group)
-        self._head = layers[first:]
+        first_dense = next(place for place, layer in enumerate(layers) if isinstance(layer, nn.Linear))
+        self.trunk = data_parallel(nn.Sequential(*layers[:first_dense]), group)
+        self._head = layers[first_dense:]
         # Views of the replica's own weights, so that it needs only the other workers' rows to be whole.
         self.shards = {
-            one: one.detach()[self.own(even_parts(len(one), workers))].requires_grad_()
+            parameter: parameter.detach()[self.rows_of_rank(even_parts(len(parameter), workers))].requires_grad_()
             for layer in self._head
-            for one in layer.parameters()
+            for parameter in layer.parameters()
         }
 
-    def own(self, parts: list[range]) -> slice:
+    def rows_of_rank(self, parts: list[range]) -> slice:
+        """Which of the parts belongs to this worker."""
         return slice(parts[self._rank].start, parts[self._rank].stop)
 
-    def forward(self, images: Any) -> Any:
+    def forward(self, inputs: Any) -> Any:
         # The loss is the mean of the workers' losses. DistributedDataParallel divides the trunk's gradients itself.
-        samples = even_parts(len(images) * self._workers, self._workers)
-        values, outputs = _Gather.apply(self.trunk(images), self, samples, self._workers), list[range]()
+        samples = even_parts(len(inputs) * self._workers, self._workers)
+        values = _Gather.apply(self.trunk(inputs), self, samples, self._workers)
+        outputs: list[range] = []  # How the outputs of the latest dense layer are split among the workers.
         for layer in self._head:
             if isinstance(layer, nn.Linear):
-                values = _Gather.apply(values.T, self, outputs, 1).T if outputs else values
+                if outputs:
+                    values = _Gather.apply(values.T, self, outputs, 1).T
                 values = nn.functional.linear(values, self.shards[layer.weight], self.shards[layer.bias])
                 outputs = even_parts(layer.out_features, self._workers)
             else:  # An activation or dropout, which takes each value alone.
                 values = layer(values)
-        return _Gather.apply(values.T, self, outputs, 1 / self._workers).T[self.own(samples)]
+        return _Gather.apply(values.T, self, outputs, 1 / self._workers).T[self.rows_of_rank(samples)]
 
 
 class Hybrid(Sync):
@@ -87,12 +91,14 @@ class Hybrid(Sync):
 
     def __init__(self, cell: Cell, replica: TorchReplica, group: Any, state: Arrays) -> None:
         self._replica, self._workers = replica, cell.devices
-        self._net = net = _Net(replica.net, group, cell.devices)
-        if (narrowest := min(map(len, net.shards))) < cell.devices:
+        self._net = net = _HybridNet(replica.net, group, cell.devices)
+        narrowest = min(len(parameter) for parameter in net.shards)
+        if narrowest < cell.devices:
             raise StudyError(f"hybrid cannot split a layer of {narrowest} outputs among {cell.devices} devices")
-        weights = {name: net.shards.get(one, one) for name, one in replica.parameters.items()}
+        weights = {name: net.shards.get(parameter, parameter) for name, parameter in replica.parameters.items()}
         self._update = Updater(cell, weights, replica.scaler, state)
-        self._trunk_bytes = all_reduce_bytes(sum(one.nbytes for one in net.trunk.parameters()), cell.devices)
+        trunk_size_bytes = sum(parameter.nbytes for parameter in net.trunk.parameters())
+        self._trunk_bytes = all_reduce_bytes(trunk_size_bytes, cell.devices)
 
     def state(self) -> Arrays:
         return self._update.state()
@@ -105,7 +111,7 @@ class Hybrid(Sync):
 
     @contextlib.contextmanager
     def merged(self) -> Iterator[None]:
-        for one in self._net.shards:
-            sizes = [len(part) * one[0].numel() for part in even_parts(len(one), self._workers)]
-            self._net.collectives.all_gather(one.detach().view(-1), sizes)
+        for parameter in self._net.shards:
+            sizes = [len(part) * parameter[0].numel() for part in even_parts(len(parameter), self._workers)]
+            self._net.collectives.all_gather(parameter.detach().view(-1), sizes)
         yield

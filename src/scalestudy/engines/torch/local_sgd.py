@@ -15,14 +15,16 @@ from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Passes, Step, Sync
 
 
-class LocalSGD(Sync):
+class TorchLocalSGD(Sync):
     same_weights = same_state = False
 
     def __init__(self, cell: Cell, replica: TorchReplica, group: Any, first_step: int, state: Arrays) -> None:
-        self._replica, self._group, self._steps, self._k = replica, group, first_step, cell.options["k"]
+        self._replica, self._group = replica, group
+        self._steps_done = first_step
+        self._steps_between_averages = cell.options["k"]
         self._update = Updater(cell, replica.parameters, replica.scaler, state)
         self._model = replica.compiled(replica.net)
-        self._bytes = all_reduce_bytes(sum(one.nbytes for one in replica.parameters.values()), cell.devices)
+        self._sent_bytes = all_reduce_bytes(replica.size_bytes, cell.devices)
 
     def state(self) -> Arrays:
         return self._update.state()
@@ -30,13 +32,13 @@ class LocalSGD(Sync):
     def step(self, batch: Passes, lr: float) -> Step:
         read_loss = self._replica.backward(self._model, batch, contextlib.nullcontext)
         self._update(lr)
-        self._steps += 1
-        if self._steps % self._k:
+        self._steps_done += 1
+        if self._steps_done % self._steps_between_averages != 0:
             return Step(read_loss, 0.0, 0.0)
         self._replica.drain()
         start = time.perf_counter()
         self._average()
-        return Step(read_loss, time.perf_counter() - start, self._bytes)
+        return Step(read_loss, time.perf_counter() - start, self._sent_bytes)
 
     def _average(self) -> None:
         average_parameters(iter(self._replica.parameters.values()), self._group)
@@ -44,7 +46,7 @@ class LocalSGD(Sync):
 
     @contextlib.contextmanager
     def merged(self) -> Iterator[None]:
-        own = self._replica.weights()
+        local_weights = self._replica.weights()
         self._average()
         yield
-        self._replica.load(own)
+        self._replica.load(local_weights)

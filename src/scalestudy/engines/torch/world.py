@@ -20,14 +20,17 @@ class TorchWorld:
     """Reports go over gloo, so that they never wait for a GPU."""
 
     def __init__(self, workers: int) -> None:
-        if (given := os.environ.get("WORLD_SIZE", "1")) != str(workers):
-            raise StudyError(f"the cell has {workers} workers, but WORLD_SIZE is {given}; start them with torchrun")
+        world_size = os.environ.get("WORLD_SIZE", "1")
+        if world_size != str(workers):
+            raise StudyError(
+                f"the cell has {workers} workers, but WORLD_SIZE is {world_size}; start them with torchrun"
+            )
         self.rank = int(os.environ["RANK"])
         address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-        serves = self.rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
+        is_server = self.rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
         # Left to itself, the store listens on every interface.
-        listener = socket.create_server((address, port), backlog=workers).detach() if serves else None
-        store = dist.TCPStore(address, port, workers, serves, PATIENCE, master_listen_fd=listener)
+        listener = socket.create_server((address, port), backlog=workers).detach() if is_server else None
+        store = dist.TCPStore(address, port, workers, is_server, PATIENCE, master_listen_fd=listener)
         dist.init_process_group("gloo", store=store, rank=self.rank, world_size=workers, timeout=PATIENCE)
 
     def gather(self, value: T) -> list[T]:
@@ -41,7 +44,7 @@ class TorchWorld:
         return total
 
     def group_for(self, device: Any) -> Any:
-        """The one that carries gradients."""
+        """The process group that carries the gradients of that device."""
         # NCCL refuses two ranks on one GPU, as `oversubscribe` may give.
         is_crowded = int(os.environ.get("LOCAL_WORLD_SIZE", "1")) > torch.cuda.device_count()
         if device.type != "cuda" or any(self.gather(is_crowded)):

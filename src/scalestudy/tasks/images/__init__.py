@@ -1,1 +1,1 @@
-"""Sources become RecordIO, and RecordIO becomes batches."""
+"""Image classification: sources become RecordIO, and RecordIO becomes batches. `task.py` is the way in."""

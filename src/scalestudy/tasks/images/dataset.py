@@ -2,9 +2,11 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar
 
+from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images.named_datasets import SOURCES
 
 DEFAULT_QUALITY = 95
@@ -14,20 +16,25 @@ DEFAULT_QUALITY = 95
 class Facts:
     """All that planning needs to know of a source."""
 
-    content: tuple[str, ...]  # Checksums.
+    content: tuple[str, ...]  # The checksums of its files, or the digest of its images and labels.
     images: int
     classes: int
     channels: int
     splits: tuple[str, ...]
     is_imagenet: bool = False
-    side: int | None = None  # Of its first image, if that is small and square.
+    side: int | None = None  # The side of its first image, if that image is small and square.
 
     @classmethod
     def of_named(cls, name: str) -> "Facts":
         source = SOURCES[name]
-        content = tuple(source.checksums.values())
         return cls(
-            content, source.images, source.classes, source.channels, source.splits, name == "imagenet", source.side
+            content=tuple(source.checksums.values()),
+            images=source.images,
+            classes=source.classes,
+            channels=source.channels,
+            splits=source.splits,
+            is_imagenet=name == "imagenet",
+            side=source.side,
         )
 
     @classmethod
@@ -37,6 +44,10 @@ class Facts:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The `tasks.interfaces.Dataset` of images. Its fields but `facts` are keys of an entry under `datasets:`."""
+
+    task: ClassVar[str] = "images"
+
     source: str  # A name from the catalogue, or a path.
     facts: Facts
     val_fraction: float = 0.1
@@ -58,8 +69,9 @@ class Dataset:
 
     @property
     def own_splits(self) -> dict[str, str]:
-        """The source's split behind each of the study's that is not carved."""
-        return {"test" if split == "val" and self.val_as_test else split: split for split in self.facts.splits}
+        """For each of the study's splits that is not carved, the source's split that serves as it."""
+        renamed = {"val": "test"} if self.val_as_test else {}
+        return {renamed.get(split, split): split for split in self.facts.splits}
 
     @property
     def fractions(self) -> dict[str, float]:
@@ -76,8 +88,29 @@ class Dataset:
 
     @property
     def name(self) -> str:
-        """Of its packed folder. A path is left out, so that a source can move."""
+        """The name of its packed folder. A path is left out, so that a source can move."""
         return f"{self.source if self.source in SOURCES else 'own'}-{self.digest}"
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any], given: Collection[str], facts: Facts) -> "Dataset":
+        """Raise if the source cannot serve, or if one of the keys that were `given` would have no effect."""
+        source, val_as_test = settings["source"], settings["val_as_test"]
+        if facts.classes < 2:
+            raise StudyError(f"{source} has one class")
+        if "train" not in facts.splits:
+            raise StudyError(f"{source} has no training split")
+        if val_as_test and facts.splits != ("train", "val"):
+            raise StudyError(f"val_as_test needs a source with train and val alone, not {' and '.join(facts.splits)}")
+        if val_as_test is None:  # ImageNet's validation images are what papers report on.
+            val_as_test = facts.is_imagenet and "val" in facts.splits
+        values: dict[str, Any] = settings | {"facts": facts, "val_as_test": val_as_test}
+        dataset = cls(**{field.name: values[field.name] for field in fields(cls)})
+        for split in dataset.own_splits:
+            if f"{split}_fraction" in given:
+                raise StudyError(f"{split}_fraction has no effect, as {source} gives that split; remove it")
+        if sum(dataset.fractions.values()) >= 1:
+            raise StudyError("val_fraction and test_fraction leave nothing to train on; make their sum less than 1")
+        return dataset
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Dataset":

@@ -8,7 +8,7 @@ _CIFAR_URL = "https://www.cs.toronto.edu/~kriz/"
 
 @dataclass(frozen=True)
 class Source:
-    # MD5 by file name. That of an IDX file is after decompression, since Debian and others compress it again.
+    # MD5 by file name. An IDX file's is taken after decompression, since Debian and others compress it again.
     checksums: dict[str, str]
     credit: str
     images: int
@@ -16,7 +16,7 @@ class Source:
     channels: int = 1
     side: int | None = 28
     splits: tuple[str, ...] = ("train", "test")
-    class_names: tuple[str, ...] = ()  # Where the files have none.
+    class_names: tuple[str, ...] = ()  # Only for a source whose files do not name the classes.
     url: str = ""
     system_folder: str = ""
 

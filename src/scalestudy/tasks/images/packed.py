@@ -9,20 +9,27 @@ from numpy.typing import NDArray
 from scalestudy.core.errors import StudyError
 from scalestudy.core.files import read_json
 from scalestudy.tasks.images.recordio import image_in
+from scalestudy.tasks.interfaces import PACKED_DESCRIPTION
 
-DESCRIPTION = "dataset.json"
+DESCRIPTION = PACKED_DESCRIPTION
 
 
 def file_stamp(folder: Path, name: str) -> list[int]:
-    """Its size. For a .rec that is used in place, and so may be edited, its time too."""
-    if not (path := folder / name).is_file():
+    """The file's size. A .rec that is used in place has an absolute name; it may be edited, so its time counts too."""
+    path = folder / name
+    if not path.is_file():
         return []
-    return [path.stat().st_size, *[path.stat().st_mtime_ns] * Path(name).is_absolute()]
+    status = path.stat()
+    if Path(name).is_absolute():
+        return [status.st_size, status.st_mtime_ns]
+    return [status.st_size]
 
 
 def is_packed(folder: Path) -> bool:
-    stamps = read_json(folder / DESCRIPTION).get("stamps") if (folder / DESCRIPTION).is_file() else None
-    return bool(stamps and all(file_stamp(folder, name) == stamp for name, stamp in stamps.items()))
+    if not (folder / DESCRIPTION).is_file():
+        return False
+    stamps = read_json(folder / DESCRIPTION).get("stamps", {})
+    return bool(stamps) and all(file_stamp(folder, name) == stamp for name, stamp in stamps.items())
 
 
 class Records:
@@ -30,15 +37,17 @@ class Records:
 
     def __init__(self, path: Path, index: NDArray[np.int64], channels: int, in_place: bool) -> None:
         self.labels: NDArray[np.int64] = np.array(index[:, 2])
-        self._index, self.channels, self._file = index, channels, path.open("rb")
+        self.channels = channels
+        self._index = index
+        self._file = path.open("rb")
         self._is_prepared = not in_place
 
     def __del__(self) -> None:
-        if hasattr(self, "_file"):
+        if hasattr(self, "_file"):  # It is missing if the file could not be opened.
             self._file.close()
 
     def image(self, place: int) -> NDArray[np.uint8]:
-        """Row, column, channel."""
+        """The pixels of the image at that place, by row, column and channel."""
         from scalestudy.tasks.images.codec import decode  # A site's own Python needs its libraries only for photos.
 
         offset, length, _ = self._index[place].tolist()
@@ -50,7 +59,7 @@ class Records:
             ) from error
 
 
-class Split:
+class PackedSplit:
     """One split. Small images of one size were decoded when they were packed, and are mapped into memory."""
 
     def __init__(self, folder: Path, name: str, digest: str, copies: dict[str, Path] | None = None) -> None:
@@ -68,7 +77,7 @@ class Split:
         in_place = Path(description["files"][name]["records"]).is_absolute()
         self.records = Records(paths["records"], np.load(paths["index"]), description["channels"], in_place)
         self.labels = self.records.labels
-        # Image, channel, row, column.
+        # The decoded images, by image, channel, row and column.
         self.pixels = np.asarray(np.load(paths["pixels"], mmap_mode="r")) if "pixels" in paths else None
 
     def __len__(self) -> int:

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from scalestudy.tasks.images import augment
 from scalestudy.tasks.images.augment import Draws, Floats, Strength
 from scalestudy.tasks.images.codec import Pixels, resized
-from scalestudy.tasks.images.packed import Split
+from scalestudy.tasks.images.packed import PackedSplit
 
-CENTRE = 224 / 256  # Of the shorter side, as is usual for ImageNet.
-_AT_ONCE = 4  # More would leave the processor's cache; fewer would pass Python's lock back and forth more often.
+CENTRE = 224 / 256  # The share of the shorter side that a centre crop keeps, as is usual for ImageNet.
+# A thread takes this many images at a time.
+# More would leave the processor's cache; fewer would pass Python's lock back and forth more often.
+_AT_ONCE = 4
 
 
 @cache
@@ -25,33 +27,32 @@ def _pool() -> tuple[ThreadPoolExecutor, int]:
 
 
 def crops(
-    split: Split, indices: NDArray[np.int64], strength: Strength, drawn: Draws | None, shape: tuple[int, int]
+    split: PackedSplit, indices: NDArray[np.int64], strength: Strength, drawn: Draws | None, shape: tuple[int, int]
 ) -> Floats:
-    """Augmented and normalised, with the channels and the side in `shape`."""
+    """The images at those indices, augmented and normalised. `shape` has their channels and their side."""
     channels, side = shape
     images = np.empty((len(indices), channels, side, side), dtype=np.float32)
-    rows = None if drawn is None else np.stack(drawn, axis=1)[..., np.newaxis]
     starts = iter(range(0, len(indices), _AT_ONCE))  # The threads share it, so neither is left waiting for the other.
 
     def fill() -> None:
         planes = np.empty((_AT_ONCE, split.records.channels, side, side), dtype=np.uint8)
         for start in starts:
-            some = images[start : start + _AT_ONCE]
-            for place in range(start, start + len(some)):
-                own = None if rows is None else Draws(*rows[place])
-                pixels = _crop(split.records.image(indices[place]), strength, own, side)
+            chunk = images[start : start + _AT_ONCE]
+            for place in range(start, start + len(chunk)):
+                image_draws = drawn.of_samples(place, place + 1) if drawn else None
+                pixels = _crop(split.records.image(indices[place]), strength, image_draws, side)
                 cv2.split(pixels, list(planes[place - start]))  # Three times as fast as numpy's transpose.
-            some[...] = planes[: len(some)]
-            if rows is not None and strength.jitter:
-                augment.jitter(some, Draws(*rows[start : start + len(some), :, 0].T))
-            some -= split.mean
-            some *= 1 / split.std
+            chunk[...] = planes[: len(chunk)]
+            if drawn and strength.jitter:
+                augment.jitter(chunk, drawn.of_samples(start, start + len(chunk)))
+            chunk -= split.mean
+            chunk *= 1 / split.std
 
     pool, threads = _pool()
-    helpers = [pool.submit(fill) for _ in range(threads - 1)]
+    others = [pool.submit(fill) for _ in range(threads - 1)]
     fill()
-    for helper in helpers:
-        helper.result()
+    for other in others:
+        other.result()
     return images
 
 

@@ -23,8 +23,8 @@ from scalestudy.tasks.images.sources.named import open_named
 from scalestudy.tasks.images.splits import carve
 from scalestudy.tasks.images.threads import all_cores
 
-MEASURED_PHOTOS = 256  # For the pixels' mean and deviation. Small images are all counted.
-SAMPLES, SAMPLE_SIDE = 12, 96
+MEASURED_PHOTOS = 256  # This many photos give the pixels' mean and deviation. Small images are all counted.
+SAMPLES, SAMPLE_SIDE = 12, 96  # The number and the size of the images that the report shows.
 
 
 def ensure_packed(dataset: Dataset, folder: Path) -> None:
@@ -42,8 +42,10 @@ def _pack(dataset: Dataset, folder: Path) -> None:
     changed = StudyError(f"{dataset.source} has changed since this run was planned; run it again")
     if tuple(listing.parts) != dataset.facts.splits:
         raise changed
-    settings = dataset.resize, dataset.quality, dataset.skip_bad
-    packer = Packer(listing, *settings, all_cores(), in_place=True, hashes=0 if path else None)
+    hashes = 0 if path else None  # A named source has been checked against its checksums, so it needs no digest.
+    packer = Packer(
+        listing, dataset.resize, dataset.quality, dataset.skip_bad, all_cores(), in_place=True, hashes=hashes
+    )
     packer.pack(_selections(dataset, listing), folder)
     if packer.hashes is not None and (finished_digest(listing, packer.hashes),) != dataset.facts.content:
         raise changed
@@ -52,32 +54,33 @@ def _pack(dataset: Dataset, folder: Path) -> None:
         split: Records(folder / file, packer.indexes[split], channels, file.is_absolute())
         for split, file in packer.files.items()
     }
-    small = len(packer.shapes) == 1 and max(max(packer.shapes)) <= SMALL_SIDE
+    are_small = len(packer.shapes) == 1 and max(max(packer.shapes)) <= SMALL_SIDE
     files = {}
-    for split, own in records.items():
+    for split, split_records in records.items():
         files[split] = {"records": str(packer.files[split]), "index": f"{split}.index.npy"}
         np.save(folder / files[split]["index"], packer.indexes[split])
-        if small:
+        if are_small:
             files[split]["pixels"] = f"{split}.pixels.npy"
-            _write_pixels(own, folder / files[split]["pixels"])
+            _write_pixels(split_records, folder / files[split]["pixels"])
     description = packer.summary(path) | {"digest": dataset.digest, "channels": channels, "files": files}
     description |= {"carved": sorted(dataset.fractions), "samples": _samples(records["train"], listing)}
-    description |= _levels(records["train"], folder / files["train"]["pixels"] if small else None)
-    stamps = {name: packed.file_stamp(folder, name) for own in files.values() for name in own.values()}
+    description |= _mean_and_deviation(records["train"], folder / files["train"]["pixels"] if are_small else None)
+    stamps = {name: packed.file_stamp(folder, name) for names in files.values() for name in names.values()}
     write_json(folder / packed.DESCRIPTION, description | {"stamps": stamps})
 
 
 def _selections(dataset: Dataset, listing: Listing) -> dict[str, Selection]:
-    found = {
-        split: Selection(own, np.arange(len(listing.parts[own].labels))) for split, own in dataset.own_splits.items()
+    """Which of the source's images go into each split."""
+    selections = {
+        split: Selection(part, np.arange(len(listing.parts[part].labels))) for split, part in dataset.own_splits.items()
     }
     carved = carve(listing.parts["train"].labels, dataset.fractions, dataset.split_seed)
-    found |= {split: Selection("train", indices) for split, indices in carved.items()}
-    return {split: found[split] for split in SPLITS}
+    selections |= {split: Selection("train", indices) for split, indices in carved.items()}
+    return {split: selections[split] for split in SPLITS}
 
 
 def _write_pixels(records: Records, path: Path) -> None:
-    """Image, channel, row, column."""
+    """Write the decoded images as one array, by image, channel, row and column."""
     rows, columns, channels = records.image(0).shape
     with path.open("wb") as file:
         header = {"descr": "|u1", "fortran_order": False, "shape": (len(records.labels), channels, rows, columns)}
@@ -86,28 +89,28 @@ def _write_pixels(records: Records, path: Path) -> None:
             file.write(records.image(index).transpose(2, 0, 1).tobytes())
 
 
-def _levels(records: Records, pixels: Path | None) -> dict[str, float]:
+def _mean_and_deviation(records: Records, pixels: Path | None) -> dict[str, float]:
     count = len(records.labels)
     if pixels:
         blocks = (np.load(pixels, mmap_mode="r")[start : start + 256] for start in range(0, count, 256))
     else:
         blocks = (records.image(index) for index in range(min(count, MEASURED_PHOTOS)))
-    levels, counts = np.arange(256), sum(np.bincount(block.ravel(), minlength=256) for block in blocks)
+    levels = np.arange(256)
+    counts = sum(np.bincount(block.ravel(), minlength=256) for block in blocks)
     mean = float(np.average(levels, weights=counts))
-    return {
-        "mean": round(mean, 4),
-        "std": round(float(np.average((levels - mean) ** 2, weights=counts) ** 0.5), 4) or 1,
-    }
+    deviation = float(np.average((levels - mean) ** 2, weights=counts) ** 0.5)
+    return {"mean": round(mean, 4), "std": round(deviation, 4) or 1}  # Images of one colour must not be divided by 0.
 
 
 def _samples(records: Records, listing: Listing) -> list[dict[str, Any]]:
-    """Read back as training reads them, so that a person can see that labels and images belong together."""
+    """A few images, read as training reads them, so that a person can see that they fit their labels."""
     labels, firsts = np.unique(records.labels, return_index=True)
     samples = []
     for place in np.unique(np.linspace(0, len(labels) - 1, SAMPLES).round().astype(int)).tolist():
         pixels = records.image(firsts[place])
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
         image.thumbnail((SAMPLE_SIDE, SAMPLE_SIDE))
-        image.save(file := io.BytesIO(), "JPEG", quality=90)
+        file = io.BytesIO()
+        image.save(file, "JPEG", quality=90)
         samples.append({"class": listing.classes[labels[place]], "jpeg": base64.b64encode(file.getvalue()).decode()})
     return samples

@@ -8,8 +8,8 @@ import h5py
 import mxnet as mx
 import numpy as np
 
-from scalestudy.engines.mxnet.models import build
-from scalestudy.tasks.images.batches import sample_indices
+from scalestudy.engines.mxnet.images import named_model
+from scalestudy.tasks.images.loading import sample_indices
 
 attempt, data = map(Path, sys.argv[1:])
 spec = json.loads((attempt.parents[1] / "spec.json").read_text())
@@ -32,7 +32,7 @@ def distance(first, second):
 
 images, labels = read("train")
 mx.random.seed(spec["seed"])
-net = build(spec["model"], 10)
+net = named_model(spec["model"], 10)
 net.initialize(mx.init.Xavier(factor_type="in", magnitude=3))
 net(mx.nd.array(images[:1]))
 initial = weights()

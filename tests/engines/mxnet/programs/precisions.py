@@ -17,6 +17,6 @@ found = {
     "layers": {kind for name, kind in types.items() if ("conv" in name or "dense" in name) and "fwd" in name},
     "weights": {kind for name, kind in types.items() if name.endswith("_weight")},
     "loss": {types[loss.list_outputs()[0]]},
-    "scoring": {replica.logits(np.zeros((2, 1, 28, 28), dtype=np.float32)).dtype.name},
+    "scoring": {replica._predict(mx.nd.zeros((2, 1, 28, 28))).asnumpy().dtype.name},
 }
 print(json.dumps({key: sorted(kinds) for key, kinds in found.items()}))

@@ -6,11 +6,11 @@ import sys
 import mxnet as mx
 from gluoncv.model_zoo import get_model_list
 
-from scalestudy.engines.mxnet.models import build, can_hybridize
+from scalestudy.engines.mxnet.images import can_hybridize, named_model
 
 widths = {}
 for name, size in (word.split(":") for word in sys.argv[1:]):
-    net = build(name, 7)
+    net = named_model(name, 7)
     shape = (1, 3, int(size), int(size))
     if can_hybridize(name):
         widths[name] = [width for _, width in net(mx.sym.var("data")).infer_shape(data=shape)[1]]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import SPEED, cells_of
 
-from scalestudy.tasks.images.batches import plain_batch, sample_indices, synthetic_batch
+from scalestudy.tasks.images.loading import plain_batch, sample_indices, synthetic_batch
 
 
 @given(st.integers(0, 9), st.integers(1, 30), st.integers(1, 70))

@@ -9,12 +9,13 @@ from scalestudy.core.errors import StudyError
 
 
 def open_contexts(device: str, numbers: list[int]) -> list[Any]:
-    """`numbers` count the devices of this node."""
+    """The contexts of the devices that have those numbers on this node."""
     if device == "cpu":
         return [mx.cpu(number) for number in range(len(numbers))]
     if not mx.runtime.Features().is_enabled("CUDA"):
         raise StudyError("hardware.device is gpu, but this build of MXNet has no CUDA; check `engines.mxnet.python`")
-    if max(numbers) >= (visible := mx.context.num_gpus()):
+    visible = mx.context.num_gpus()
+    if max(numbers) >= visible:
         raise StudyError(
             f"hardware.device is gpu and the cell needs GPU number {max(numbers)}, but CUDA sees {visible} GPUs; "
             "check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
@@ -23,13 +24,13 @@ def open_contexts(device: str, numbers: list[int]) -> list[Any]:
 
 
 def address_of(array: Any) -> int:
-    """Ask anew each time: this call is also what turns oneDNN's blocked layout into a plain one."""
+    """Where the array's memory starts. Ask anew each time: this call also undoes oneDNN's blocked layout."""
     address = ctypes.c_void_p()
     mx.base.check_call(mx.base._LIB.MXNDArrayGetData(array.handle, ctypes.byref(address)))
     return address.value or 0
 
 
-def describe(contexts: list[Any]) -> dict[str, Any]:
+def describe_gpus(contexts: list[Any]) -> dict[str, Any]:
     gpus = [context.device_id for context in contexts if context.device_type == "gpu"]
     if not gpus:
         return {}
@@ -39,10 +40,11 @@ def describe(contexts: list[Any]) -> dict[str, Any]:
 
 
 def _gpu_name(number: int) -> str:
-    """From the driver, which numbers devices as MXNet does; nvidia-smi does not."""
+    """The driver is asked, since it numbers the devices as MXNet does, and nvidia-smi does not."""
     cuda = ctypes.CDLL("libcuda.so.1")
     device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
-    if code := cuda.cuDeviceGet(ctypes.byref(device), number) or cuda.cuDeviceGetName(name, len(name), device):
+    code = cuda.cuDeviceGet(ctypes.byref(device), number) or cuda.cuDeviceGetName(name, len(name), device)
+    if code:
         raise StudyError(f"CUDA could not name GPU {number} (error {code})")
     return name.value.decode()
 

@@ -1,6 +1,7 @@
 """Which samples a step sees, and their pixels as a model takes them."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -8,14 +9,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.core.cell import Cell
-from scalestudy.tasks.images import augment
+from scalestudy.tasks.images import augment, scoring
 from scalestudy.tasks.images.augment import STRENGTHS, Draws, Floats, Strength
-from scalestudy.tasks.images.packed import Split
+from scalestudy.tasks.images.packed import PackedSplit
 
 
-class Batch(NamedTuple):
-    images: Floats  # Sample, channel, row, column.
+class ImageBatch(NamedTuple):
+    images: Floats  # By sample, channel, row and column.
     labels: NDArray[Any]  # A class for each sample; or, if `has_soft_labels`, a row of probabilities.
+
+
+@dataclass(frozen=True)
+class ImageLoader:
+    """The `tasks.interfaces.Split` of images."""
+
+    split: PackedSplit
+    cell: Cell
+
+    def __len__(self) -> int:
+        return len(self.split)
+
+    @property
+    def is_quick_to_load(self) -> bool:
+        return self.split.pixels is not None
+
+    def training_batch(self, positions: range) -> ImageBatch:
+        return training_batch(self.split, positions, self.cell)
+
+    def random_batch(self, stream: np.random.RandomState) -> ImageBatch:
+        """Its images are drawn with replacement."""
+        count = self.cell.batch_per_device + _partners(self.cell)
+        indices = stream.randint(len(self.split), size=count)
+        drawn = Draws(*augment.draws(stream.randint(2**31), 0, range(count)).T)
+        return _augmented(self.split, indices, drawn, self.cell)
+
+    def scoring_batch(self, indices: range) -> ImageBatch:
+        return plain_batch(self.split, np.array(indices), self.cell)
+
+    def guessing_loss(self) -> float:
+        return scoring.guessing_loss(self.split.labels)
 
 
 def has_soft_labels(cell: Cell) -> bool:
@@ -28,6 +60,7 @@ def _epoch_order(seed: int, epoch: int, size: int) -> NDArray[np.int64]:
 
 
 def _by_epoch(size: int, start: int, stop: int) -> Iterator[tuple[int, range]]:
+    """Each epoch that the positions from `start` to `stop` touch, with their places in that epoch."""
     for epoch in range(start // size, (stop - 1) // size + 1):
         yield epoch, range(max(start - epoch * size, 0), min(stop - epoch * size, size))
 
@@ -42,32 +75,33 @@ def sample_indices(seed: int, size: int, start: int, stop: int) -> NDArray[np.in
     )
 
 
-def training_batch(split: Split, positions: range, cell: Cell) -> Batch:
+def training_batch(split: PackedSplit, positions: range, cell: Cell) -> ImageBatch:
     """The samples at those positions of the run. Their augmentation too follows from the position alone."""
-    span = len(split), positions.start, positions.stop + STRENGTHS[cell.augmentation].mixup
-    indices = sample_indices(cell.seed, *span)
+    start, stop = positions.start, positions.stop + _partners(cell)
+    indices = sample_indices(cell.seed, len(split), start, stop)
     if cell.augmentation == "none":
         return _augmented(split, indices, None, cell)
-    rows = np.concatenate([augment.draws(cell.seed, epoch, places) for epoch, places in _by_epoch(*span)])
-    return _augmented(split, indices, Draws(*rows.T), cell)
+    rows = [augment.draws(cell.seed, epoch, places) for epoch, places in _by_epoch(len(split), start, stop)]
+    return _augmented(split, indices, Draws(*np.concatenate(rows).T), cell)
 
 
-def random_batch(split: Split, stream: np.random.RandomState, cell: Cell) -> Batch:
-    """One device's batch, drawn with replacement, and so independent of every other."""
-    count = cell.batch_per_device + STRENGTHS[cell.augmentation].mixup
-    indices = stream.randint(len(split), size=count)
-    return _augmented(split, indices, Draws(*augment.draws(stream.randint(2**31), 0, range(count)).T), cell)
+def _partners(cell: Cell) -> int:
+    """How many more samples than its own a batch needs. Under mixup the last sample needs a partner."""
+    return 1 if STRENGTHS[cell.augmentation].mixup else 0
 
 
-def plain_batch(split: Split, indices: NDArray[np.int64], cell: Cell) -> Batch:
-    """For scoring."""
-    return Batch(_images(split, indices, Strength(), None, cell), split.labels[indices])
+def plain_batch(split: PackedSplit, indices: NDArray[np.int64], cell: Cell) -> ImageBatch:
+    """The images without augmentation, and their plain labels, for scoring."""
+    return ImageBatch(_images(split, indices, Strength(), None, cell), split.labels[indices])
 
 
-def _augmented(split: Split, indices: NDArray[np.int64], drawn: Draws | None, cell: Cell) -> Batch:
+def _augmented(split: PackedSplit, indices: NDArray[np.int64], drawn: Draws | None, cell: Cell) -> ImageBatch:
     strength = STRENGTHS[cell.augmentation]
-    batch = Batch(_images(split, indices, strength, drawn, cell), _targets(split.labels[indices], cell))
-    return Batch(*(augment.mixed(values, drawn) for values in batch)) if drawn and strength.mixup else batch
+    images = _images(split, indices, strength, drawn, cell)
+    targets = _targets(split.labels[indices], cell)
+    if drawn and strength.mixup:
+        return ImageBatch(augment.mixed(images, drawn), augment.mixed(targets, drawn))
+    return ImageBatch(images, targets)
 
 
 def _targets(labels: NDArray[np.int64], cell: Cell) -> NDArray[Any]:
@@ -78,7 +112,9 @@ def _targets(labels: NDArray[np.int64], cell: Cell) -> NDArray[Any]:
     return rows
 
 
-def _images(split: Split, indices: NDArray[np.int64], strength: Strength, drawn: Draws | None, cell: Cell) -> Floats:
+def _images(
+    split: PackedSplit, indices: NDArray[np.int64], strength: Strength, drawn: Draws | None, cell: Cell
+) -> Floats:
     if split.pixels is None:
         from scalestudy.tasks.images.photos import crops
 
@@ -102,9 +138,10 @@ def _images(split: Split, indices: NDArray[np.int64], strength: Strength, drawn:
 
 
 def _resized(images: Floats, boxes: Floats, side: int) -> Floats:
-    """Each image's box, or one box for all, as a square."""
+    """Resize each image's box to a square of that side. A single box serves for all images."""
     top, left, height, width = boxes.T
-    down, across = _bilinear(images.shape[2], top, height, side), _bilinear(images.shape[3], left, width, side)
+    down = _bilinear(images.shape[2], top, height, side)
+    across = _bilinear(images.shape[3], left, width, side)
     return np.asarray(down @ images @ across.swapaxes(2, 3))
 
 
@@ -116,11 +153,11 @@ def _bilinear(old: int, start: Floats, length: Floats, new: int) -> Floats:
     return np.asarray(weights / weights.sum(axis=3, keepdims=True), dtype=np.float32)
 
 
-def synthetic_batch(positions: range, cell: Cell) -> Batch:
+def synthetic_batch(positions: range, cell: Cell) -> ImageBatch:
     """Noise that depends on the seed and each sample's place in the global batch alone."""
     streams = [np.random.RandomState([cell.seed, position]) for position in positions]
     shape = (cell.channels, cell.image_size, cell.image_size)
-    return Batch(
+    return ImageBatch(
         np.stack([stream.standard_normal(shape).astype(np.float32) for stream in streams]),
         _targets(np.array([stream.randint(cell.classes) for stream in streams], dtype=np.int64), cell),
     )

@@ -1,0 +1,155 @@
+"""Derives a built-in cell's outcome and its trace.h5 from the traces of its ranks.
+
+A worker that is run by hand has no launcher and calls this itself, so it needs none of the driver's packages.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scalestudy.core.cell import Cell
+from scalestudy.core.traffic import all_reduce_bytes
+from scalestudy.store.attempts import Attempt
+from scalestudy.store.rank_trace import RankTrace, ended_trace
+from scalestudy.store.trace import Progress, StepLog, write_trace
+from scalestudy.training.schedule import Schedule
+
+Outcome = dict[str, Any]
+Workers = list[dict[str, Any]]  # Each rank's description of itself.
+
+
+def derive_outcome(cell: Cell, attempt: Attempt) -> Outcome:
+    """Call once every rank has ended. Write the attempt's trace.h5, and return what its outcome.json is to hold."""
+    traces = [ended_trace(attempt, rank) for rank in range(len(cell.worker_devices))]
+    if cell.measures_network:
+        return _network_outcome(cell, attempt, traces)
+    return _training_outcome(cell, attempt, traces)
+
+
+def _training_outcome(cell: Cell, attempt: Attempt, traces: list[RankTrace]) -> Outcome:
+    progress, training = traces[0].progress, traces[0].last_of("training")
+    logs = [trace.log for trace in traces]
+    workers = [trace.worker for trace in traces]
+
+    parts = [part for record in traces[0].all_of("resumed") for part in record["parts"]]
+    parts.append({key: training[key] for key in ("attempt", "first_step", "startup_seconds")} | {"workers": workers})
+    stops = [part["first_step"] for part in parts[1:]] + [progress.steps]
+    for part, stop in zip(parts, stops, strict=True):
+        sent_bytes = max(float(log.sent_bytes[part["first_step"] : stop].sum()) for log in logs)
+        part["transport"] = transport(part["workers"], sent_bytes, cell.has_servers)
+    *earlier_parts, last_part = parts
+    outcome: Outcome = training_figures(cell, progress, logs, workers) | last_part | {"resumed_from": earlier_parts}
+
+    if cell.simulated_devices:  # The simulated devices would have sent something else.
+        for log in logs:
+            log.sent_bytes.fill(math.nan)
+    schedule = Schedule(cell, training["train_size"])
+    write_trace(attempt.trace, progress, logs, [schedule.lr(step) for step in range(progress.steps)], outcome)
+    return outcome
+
+
+def training_figures(cell: Cell, progress: Progress, logs: list[StepLog], workers: Workers) -> Outcome:
+    figures = {
+        "status": "done",
+        "steps": progress.steps,
+        "train_seconds": None if cell.simulated_devices else progress.train_seconds,
+        "validation_seconds": progress.validation_seconds,
+    }
+    if progress.diverged:  # It gets no speed, since arithmetic on NaN does not take the usual time.
+        return figures | {"status": "diverged", "reason": f"{progress.diverged} by step {progress.steps}"}
+    if cell.simulated_devices:
+        return figures
+    is_timed = progress.timed
+    timed_steps = int(is_timed.sum())
+    timed = {name: values[:, is_timed] for name, values in StepLog.stacked(logs).items()}  # By worker and step.
+    sync_seconds = float(timed["sync_seconds"].mean())
+    median, p95, longest = np.percentile(timed["step_seconds"].max(axis=0), [50, 95, 100]).tolist()
+    return figures | {
+        "samples_per_second": timed_steps * cell.global_batch / progress.timed_seconds,
+        "step_seconds": progress.timed_seconds / timed_steps,
+        "input_seconds": float(timed["input_seconds"].mean()),
+        "sync_seconds": None if math.isnan(sync_seconds) else sync_seconds,
+        "bytes_per_step": float(timed["sent_bytes"].mean(axis=1).sum()) / cell.devices,
+        "median_step_seconds": median,
+        "p95_step_seconds": p95,
+        "longest_step_seconds": longest,
+        **_slowest_worker(timed, workers),
+    }
+
+
+def _slowest_worker(timed: dict[str, NDArray[np.float64]], workers: Workers) -> Outcome:
+    """Workers wait for each other, so their steps take equally long. The slow one shows in the time of its own work."""
+    work_seconds = (timed["step_seconds"] - timed["sync_seconds"]).mean(axis=1)
+    if np.isnan(work_seconds).any():  # The sync overlaps computing.
+        work_seconds = (timed["alone_seconds"] + timed["input_seconds"]).mean(axis=1)
+    if len(work_seconds) < 2 or np.isnan(work_seconds).any():
+        return {}
+    rank = int(work_seconds.argmax())
+    factor = float(work_seconds[rank] / np.median(np.delete(work_seconds, rank)))
+    return {"slowest_rank": rank, "slowest_node": workers[rank]["node"], "slowest_factor": factor}
+
+
+def _network_outcome(cell: Cell, attempt: Attempt, traces: list[RankTrace]) -> Outcome:
+    """trace.h5 gets a step for each size. A message takes as long as its slowest rank, and a step has their median."""
+    messages = [trace.all_of("message") for trace in traces]
+    steps = np.array([message["step"] for message in messages[0]])
+    seconds = np.max([[message["seconds"] for message in of_rank] for of_rank in messages], axis=0)
+    end_times = np.max([[message["time"] for message in of_rank] for of_rank in messages], axis=0)
+    log = StepLog.empty(len(cell.message_bytes))
+    for step, size_bytes in enumerate(cell.message_bytes):
+        log.step_seconds[step] = np.median(seconds[steps == step][cell.untimed_steps :])
+        log.end_time[step] = end_times[steps == step][-1]
+        log.sent_bytes[step] = size_bytes
+
+    workers = [trace.worker for trace in traces]
+    sent_bytes = sum(message["bytes"] for message in messages[0])
+    outcome = {"status": "done", "workers": workers, "transport": transport(workers, sent_bytes, cell.has_servers)}
+    outcome |= network_figures(cell, log.step_seconds.tolist())
+    write_trace(attempt.trace, Progress(steps=len(log)), [log], [0.0] * len(log), outcome)
+    return outcome
+
+
+def network_figures(cell: Cell, seconds: Sequence[float]) -> Outcome:
+    """Fit seconds = latency + size / bandwidth through the quickest message and the largest one, which is the last."""
+    latency_seconds, largest_seconds = min(seconds[:-1]), seconds[-1]
+    # If the largest message took hardly longer than the quickest, only a lower bound of the bandwidth is known.
+    has_transfer_time = largest_seconds > 1.1 * latency_seconds
+    transfer_seconds = largest_seconds - latency_seconds if has_transfer_time else largest_seconds
+    bytes_per_second = cell.message_bytes[-1] / transfer_seconds
+    return {
+        "latency_seconds": latency_seconds,
+        "bytes_per_second": bytes_per_second,
+        "link_gbits": _link_gbits(cell, bytes_per_second),
+    }
+
+
+def _link_gbits(cell: Cell, bytes_per_second: float) -> float | None:
+    """What a node's link must carry each way for messages to be synced at that speed. One node has no link."""
+    nodes = len(cell.layout)
+    if nodes == 1:
+        return None
+    if cell.has_servers:  # Each of the node's workers pushes to the other nodes' servers.
+        senders = 1 if cell.worker_per_node else cell.layout[0]
+        link_bytes_per_second = senders * all_reduce_bytes(bytes_per_second, nodes)
+    else:  # A ring passes the link once.
+        link_bytes_per_second = all_reduce_bytes(bytes_per_second, cell.devices)
+    return 8e-9 * link_bytes_per_second
+
+
+def transport(workers: Workers, sent_bytes: float, has_servers: bool = False) -> str:
+    """How gradients went between nodes. `sent_bytes` are those of one worker, over all its steps."""
+    if len({worker["node"] for worker in workers}) == 1:
+        return "one node"
+    tcp_bytes: Counter[str] = Counter()
+    for worker in workers:
+        tcp_bytes += Counter(worker["tcp_bytes"])
+    # Any sync sends at least a quarter of `sent_bytes` between two nodes. MPI's set-up uses TCP too, but sends far
+    # less. Parameter servers know nothing but TCP.
+    interfaces = sorted(name for name, size_bytes in tcp_bytes.items() if has_servers or size_bytes >= sent_bytes / 8)
+    if interfaces:
+        return f"tcp ({', '.join(interfaces)})"
+    return "rdma" if all(worker["rdma_open"] for worker in workers) else "neither tcp nor rdma"

@@ -1,0 +1,39 @@
+"""Finds the task of a cell, a model or a dataset. A task's module is imported only when it is asked for."""
+
+import pkgutil
+from typing import Any
+
+from scalestudy.core.cell import Cell
+from scalestudy.core.errors import StudyError
+from scalestudy.tasks.interfaces import Dataset, Task
+
+# MODULE:OBJECT of each task, by its name. Importing such a module must need only the standard library.
+TASKS = {"images": "scalestudy.tasks.images.task:IMAGES"}
+# The task of whatever does not say otherwise, such as a user's own model, a command, or a stored dataset.
+DEFAULT_TASK = "images"
+
+
+def task_named(name: str) -> Task:
+    if name not in TASKS:
+        raise StudyError(f'this scalestudy does not know the task "{name}"; upgrade scalestudy')
+    task: Task = pkgutil.resolve_name(TASKS[name])
+    return task
+
+
+def task_of_model(model: str) -> Task:
+    for name in TASKS:
+        task = task_named(name)
+        if task.has_model(model):
+            return task
+    return task_named(DEFAULT_TASK)
+
+
+def task_of(cell: Cell) -> Task:
+    """The cell's model decides, so a task adds nothing to a cell's name. A command's model is only a label."""
+    if not cell.engine_spec.is_built_in:
+        return task_named(DEFAULT_TASK)
+    return task_of_model(cell.model)
+
+
+def dataset_from_json(values: dict[str, Any]) -> Dataset:
+    return task_named(values.get("task", DEFAULT_TASK)).dataset_from_json(values)
