@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scalestudy.config import schema
+from scalestudy.config.experiments import BuiltInTraining
 from scalestudy.config.refusals import unknown
 from scalestudy.config.validation import datasets_of
 from scalestudy.core.cell import SYNTHETIC
@@ -37,7 +38,7 @@ def _tasks_by_dataset(study: schema.Study) -> dict[str, Task]:
     """The task of the models that train on each dataset. A command's dataset is only a label."""
     tasks = {}
     for experiment in study.experiments.values():
-        if not experiment.is_command:
+        if isinstance(experiment, BuiltInTraining):
             for model in experiment.model:
                 tasks.update(dict.fromkeys(experiment.dataset, task_of_model(model)))
     return tasks
