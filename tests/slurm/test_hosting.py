@@ -1,5 +1,8 @@
+import os
 import re
+import shutil
 
+import pytest
 from clusters import NEEDS_SLURM
 from support import COMMAND, study_of, succeeded
 
@@ -24,6 +27,16 @@ rule both:
 """
 
 
+@pytest.fixture
+def _srun_finds_the_cluster(tmp_path_factory, monkeypatch):
+    """The plugin's job step drops SLURM_CONF, and the private cluster's file is not in the usual place."""
+    srun = tmp_path_factory.mktemp("bin") / "srun"
+    srun.write_text(f'#!/bin/sh\nSLURM_CONF=/run/cluster/slurm.conf exec {shutil.which("srun")} "$@"\n')
+    srun.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{srun.parent}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.mark.usefixtures("_srun_finds_the_cluster")
 def test_a_host_workflow_s_own_rule_runs_as_the_plugin_runs_it_beside_a_cell(cluster, tmp_path):
     echo = COMMAND | {"command": "sh -c 'for i in 1 2 3 4 5; do echo speed 70; done'"}
     folder = cluster.study(tmp_path, study_of(echo))

@@ -13,7 +13,7 @@ from support import COMMAND, study_of, succeeded
 
 from scalestudy.config.load import load_study
 from scalestudy.plan.state import Plan
-from scalestudy.workflow.patches import before_building_the_graph
+from scalestudy.workflow.patches import before_building_the_graph, replace_executor
 
 HOST = """
 from scalestudy.installation import SNAKEFILE
@@ -76,3 +76,10 @@ def test_a_second_graph_of_one_invocation_is_built_as_snakemake_builds_it():
     workflow._build_dag()
     workflow._build_dag()
     assert steps == ["prepare", "build", "build"]
+
+
+def test_another_workflow_of_the_same_process_keeps_the_plugin_s_executor():
+    plugin = SimpleNamespace(executor=lambda workflow, logger: "stock")
+    ours, other = SimpleNamespace(executor_plugin=plugin), SimpleNamespace(executor_plugin=plugin)
+    replace_executor(ours, lambda workflow, logger: "changed")
+    assert [plugin.executor(workflow, None) for workflow in (ours, other)] == ["changed", "stock"]

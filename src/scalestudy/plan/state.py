@@ -79,7 +79,7 @@ class Plan:
             entries=tuple(entries),
             cells=MappingProxyType(cells),
             stored=MappingProxyType({name: store.cell(name) for name in cells}),
-            _given_queue=queue,
+            _given_queue=None if queue is None else MappingProxyType(dict(queue)),
         )
 
     def refreshed(self, queue: Mapping[str, QueuedJob] | None = None) -> "Plan":
@@ -94,7 +94,7 @@ class Plan:
     def queue(self) -> Mapping[str, QueuedJob]:
         """The folder's jobs that a cluster has yet to finish, by cell or dataset."""
         if self._given_queue is not None:
-            return MappingProxyType(dict(self._given_queue))
+            return self._given_queue
         try:
             return MappingProxyType(active_jobs(self.store))
         except StudyError as error:  # Only a driver, which asks by itself, must not go on without knowing.

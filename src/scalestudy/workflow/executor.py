@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -13,16 +14,6 @@ import snakemake_executor_plugin_slurm as plugin
 from scalestudy.schedulers.slurm import client, queue
 from scalestudy.schedulers.slurm.scheduler import job_script
 from scalestudy.store.root import Store
-
-
-def executor_for(store: Store, rule_names: Mapping[str, str]) -> type:
-    """The class that Snakemake is to make its executor from. `rule_names` has our rules by their names there."""
-
-    class Executor(Dispatcher):
-        def __init__(self, workflow: Any, logger: Any) -> None:
-            super().__init__(workflow, logger, store, rule_names)
-
-    return Executor
 
 
 class Dispatcher:
@@ -68,12 +59,11 @@ class Dispatcher:
                 executor.shutdown()
 
     def cancel(self) -> None:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not leave the jobs behind.
         try:
-            if self._ours:
-                self._ours.stop_submitting()
-            queue.cancel_all(self._store)
+            with _ctrl_c_ignored():  # A second Ctrl-C must not leave our jobs behind.
+                if self._ours:
+                    self._ours.stop_submitting()
+                queue.cancel_all(self._store)
         finally:
             if self._stock:
                 self._stock.cancel()
@@ -138,6 +128,18 @@ class CellExecutor(plugin.Executor):  # type: ignore[misc]
     def stop_submitting(self) -> None:
         """Return when no sbatch is under way, and none will follow."""
         self._job_submission_executor.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _ctrl_c_ignored() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():  # No other thread gets signals, or may set them.
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _flag(name: str, value: object) -> str:

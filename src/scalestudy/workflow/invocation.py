@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from snakemake.exceptions import WorkflowError
@@ -21,7 +22,7 @@ from scalestudy.schedulers.slurm.queue import active_jobs
 from scalestudy.store.root import Store
 from scalestudy.workflow import host, markers, patches
 from scalestudy.workflow.choices import Choices
-from scalestudy.workflow.executor import executor_for
+from scalestudy.workflow.executor import Dispatcher
 
 
 @contextmanager
@@ -102,7 +103,7 @@ class Invocation:
         if executes:
             patches.add_hooks(workflow, self._start, self._report_despite_failure)
             if workflow.executor_plugin.name == "slurm":
-                patches.replace_executor(workflow, executor_for(plan.store, self.rule_names))
+                patches.replace_executor(workflow, partial(Dispatcher, store=plan.store, rule_names=self.rule_names))
         if self._lock:
             corrections.write()
             freeze_study(plan)

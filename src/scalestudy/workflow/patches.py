@@ -1,7 +1,7 @@
 """Every change that scalestudy makes to a running Snakemake. Each is made to one workflow, for our rules alone.
 
-They rest on Snakemake's internals, so pyproject.toml pins its minor version. tests/workflow/test_patches.py has a test
-for each that fails without it.
+They rest on Snakemake's internals, so pyproject.toml pins its minor version. tests/workflow/ has a quick test for
+each that fails without it.
 """
 
 from collections.abc import Callable, Container, Sequence
@@ -72,6 +72,14 @@ def pretend(workflow: Any, absent: Sequence[Path], present: Sequence[Path]) -> N
     workflow.dag.update_needrun = decide_with_pretence
 
 
-def replace_executor(workflow: Any, executor: type) -> None:
+def replace_executor(workflow: Any, make_executor: Callable[[Any, Any], object]) -> None:
     """Have Snakemake make this executor in place of the plugin's. A plugin of our own could not be named `slurm`."""
-    workflow.executor_plugin.executor = executor
+    stock_executor = workflow.executor_plugin.executor
+
+    class Replacement:  # Snakemake demands a class. It keeps one for each plugin, for all workflows of the process.
+        def __new__(cls, running_workflow: Any, logger: Any) -> Any:
+            if running_workflow is workflow:
+                return make_executor(running_workflow, logger)
+            return stock_executor(running_workflow, logger)
+
+    workflow.executor_plugin.executor = Replacement
