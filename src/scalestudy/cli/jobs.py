@@ -10,7 +10,7 @@ from pathlib import Path
 from scalestudy.core.errors import StudyError
 from scalestudy.installation import PATH_VARIABLE
 from scalestudy.store.root import STORE_HERE
-from scalestudy.tasks.images.dataset import Dataset
+from scalestudy.tasks.interfaces import Dataset
 
 log = logging.getLogger("scalestudy")
 
@@ -23,8 +23,9 @@ def environment(name: str) -> None:
 
 def _dataset(name: str) -> Dataset:
     from scalestudy.core.files import read_json
+    from scalestudy.tasks.registry import dataset_from_json
 
-    return Dataset.from_json(read_json(STORE_HERE.dataset_request(name)))
+    return dataset_from_json(read_json(STORE_HERE.dataset_request(name)))
 
 
 def fetch(name: str) -> None:

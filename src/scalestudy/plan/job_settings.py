@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from scalestudy.config.schema import Experiment, Study
+from scalestudy.config.experiments import Experiment
+from scalestudy.config.schema import Study
 from scalestudy.core.cell import Cell
 from scalestudy.launch.job import Job, Site
 from scalestudy.schedulers.requests import request_for

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from scalestudy import __version__
 from scalestudy.config.devices import load_devices
@@ -18,7 +19,7 @@ from scalestudy.core.errors import StudyError
 from scalestudy.core.files import write_json
 from scalestudy.core.keys import Role
 from scalestudy.core.locks import is_held
-from scalestudy.launch.job import Job
+from scalestudy.launch.job import Job, is_packed
 from scalestudy.plan.datasets import resolve
 from scalestudy.plan.job_settings import job_for
 from scalestudy.plan.tuning import Searches
@@ -28,8 +29,7 @@ from scalestudy.store.attempts import StoredCell
 from scalestudy.store.root import STORE_HERE, Store
 from scalestudy.study.entry import Entry
 from scalestudy.study.matrix import expand
-from scalestudy.tasks.images.dataset import Dataset
-from scalestudy.tasks.images.packed import is_packed
+from scalestudy.tasks.interfaces import Dataset
 
 
 def unstarted_status(driver_running: bool | None, store: Store = STORE_HERE) -> str:
@@ -64,7 +64,7 @@ class Plan:
         config_files: Sequence[Path] = (),
     ) -> None:
         """`sources` and `queue` are looked up unless they are given."""
-        datasets = resolve(study, store) if sources is None else dict(sources)
+        datasets: dict[str, Any] = resolve(study, store) if sources is None else dict(sources)
         matrix = expand(study, datasets)
         tuning = Searches(study, matrix, store)
         entries = tuning.settle(matrix)
@@ -146,9 +146,9 @@ class Plan:
         jobs = [("train", name) for name in self.to_train] + [("evaluate", name) for name in self.to_evaluate]
         jobs = [(rule, name) for rule, name in jobs if not self.is_queued(rule, name)]
         datasets = {self.cells[name].dataset for _, name in jobs}
-        folders = sorted({dataset.name for dataset in datasets if dataset})
-        to_pack = [folder for folder in folders if not is_packed(self.store.packed_folder(folder))]
-        return (*[("pack", self.datasets[folder]) for folder in to_pack], *jobs)
+        to_pack = {dataset.name for dataset in datasets if dataset and not is_packed(dataset, self.store)}
+        packing_jobs = [("pack", self.datasets[folder]) for folder in sorted(to_pack)]
+        return (*packing_jobs, *jobs)
 
     @cached_property
     def _entries_of_cell(self) -> Mapping[str, list[Entry]]:

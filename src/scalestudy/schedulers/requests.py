@@ -4,18 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from scalestudy.config.schema import Experiment, Study
+from scalestudy.config.experiments import Experiment
+from scalestudy.config.schema import Study
 from scalestudy.core.words import counted
 from scalestudy.study.entry import Entry
-from scalestudy.tasks.images.named_datasets import SOURCES
+from scalestudy.tasks.registry import task_named
 
 DEFAULT_MINUTES = {"throughput": 20, "convergence": 240, "network": 10}
 SHORT_JOB_MINUTES = 20  # For packing, and the least for an evaluation.
 BASE_GB = 2  # For the launcher and a parameter server; or for packing.
 GB_PER_DEVICE = {"cpu": 4, "gpu": 8}
-IMAGES_PER_CPU = 100_000
-MOST_PACKING_CPUS = 8
-PACKED_PER_MINUTE = 1000  # By one CPU. It allows for large photos on a slow shared disk.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,18 +101,14 @@ def _for_evaluation(study: Study, experiment: Experiment, entry: Entry) -> Reque
 
 def _for_packing(study: Study, experiment: Experiment, entry: Entry) -> Request:
     assert entry.dataset is not None
-    images = entry.dataset.facts.images
-    cpus = min(MOST_PACKING_CPUS, math.ceil(images / IMAGES_PER_CPU))
-    minutes = min(SHORT_JOB_MINUTES, _minutes(experiment))
-    has_small_images = entry.dataset.source in SOURCES and not entry.dataset.facts.is_imagenet
-    if not has_small_images:
-        minutes = max(minutes, math.ceil(images / cpus / PACKED_PER_MINUTE))
+    cost = task_named(entry.dataset.task).packing_cost(entry.dataset)
+    minutes = max(min(SHORT_JOB_MINUTES, _minutes(experiment)), cost.minutes)
     settings = study.datasets.get(entry.axes["dataset"])
     if settings and settings.pack_minutes:
         minutes = settings.pack_minutes
-    memory_gb = max(BASE_GB, cpus)
+    memory_gb = max(BASE_GB, cost.cpus)
     memory_mb = min(1024 * memory_gb, _memory_mb(experiment, memory_gb))
-    return Request(cpus_per_task=cpus, memory_mb=memory_mb, minutes=minutes, on_study_hardware=False)
+    return Request(cpus_per_task=cost.cpus, memory_mb=memory_mb, minutes=minutes, on_study_hardware=False)
 
 
 _BY_RULE = {"train": _for_training, "evaluate": _for_evaluation, "pack": _for_packing}

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scalestudy.launch.environments import Environment
+from scalestudy.launch.job import is_packed
 from scalestudy.plan.state import Plan
-from scalestudy.tasks.images import packed
+from scalestudy.tasks.interfaces import PACKED_DESCRIPTION
 
 
 @dataclass(frozen=True)
 class Corrections:
     stale: tuple[Path, ...]  # Markers that vouch for work that is yet to be done.
-    to_restore: tuple[Path, ...]  # Markers of finished work that are missing, or older than their input.
+    to_restore: tuple[Path, ...]  # Markers of finished cells that are missing, or older than their input.
 
     def write(self) -> None:
         for marker in self.stale:
@@ -43,20 +44,17 @@ def of_cells(plan: Plan, names: Iterable[str]) -> Corrections:
 def of_study(plan: Plan) -> Corrections:
     """The corrections for the study's cells, choices, packed data and environments."""
     store, cells = plan.store, of_cells(plan, plan.cells)
-    stale, to_restore = list(cells.stale), list(cells.to_restore)
+    stale = list(cells.stale)
     stale += store.tuning_markers.glob("*")  # They hold for one run, since a trial may be run again.
-    for name in plan.datasets:
-        folder = store.packed_folder(name)
-        if (folder / packed.DESCRIPTION).exists() and not packed.is_packed(folder):
-            stale.append(folder / packed.DESCRIPTION)
-    environments = {Environment.of(entry.cell) for entry in plan.cells.values()}
-    for environment in filter(None, environments):
-        marker = store.environment_marker(environment.name)
-        if marker.exists() and not environment.ready:
-            stale.append(marker)
-        elif not marker.exists() and environment.ready:
-            to_restore.append(marker)
-    return Corrections(tuple(stale), tuple(to_restore))
+    for dataset in plan.sources.values():
+        description = store.packed_folder(dataset.name) / PACKED_DESCRIPTION
+        if description.exists() and not is_packed(dataset, store):
+            stale.append(description)
+    # The missing marker of an environment that is ready is not restored. Its job finds nothing to build.
+    for environment in {Environment.of(entry.cell) for entry in plan.cells.values()}:
+        if environment and store.environment_marker(environment.name).exists() and not environment.ready:
+            stale.append(store.environment_marker(environment.name))
+    return Corrections(tuple(stale), cells.to_restore)
 
 
 def _follows(marker: Path, its_input: Path) -> bool:
