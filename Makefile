@@ -37,6 +37,7 @@ bench: setup
 
 schema: setup
 	$(BIN)/python -m scalestudy.config.reference
+	$(BIN)/python -m scalestudy.results.reference > docs/columns.md
 
 lock: setup
 	$(LOCK) --universal --extra dev pyproject.toml -o envs/driver.lock

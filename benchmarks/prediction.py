@@ -4,14 +4,15 @@ import statistics
 import sys
 from pathlib import Path
 
-import pandas as pd
 from rounds import main
 
-from scalestudy.analysis.predictions import prediction_table
-from scalestudy.analysis.scenarios import WhatIf
-from scalestudy.analysis.workloads import workloads
+from scalestudy.analysis.forecast.predictions import predictions
+from scalestudy.analysis.forecast.scenarios import WhatIf
+from scalestudy.analysis.forecast.workloads import workloads
+from scalestudy.analysis.scaling import scaling_points
+from scalestudy.results.columns import PREDICTIONS
 from scalestudy.results.published.claim import Published
-from scalestudy.results.published.series import scaling_of
+from scalestudy.results.published.series import speed_axes, speed_runs
 
 HERE = Path(__file__).resolve().parent
 MXNET, TENSORFLOW = HERE.parent / "examples/mxnet-2016.csv", HERE / "published/tensorflow-2017.csv"
@@ -51,9 +52,9 @@ def published():
     for title, (path, part, target) in TABLES.items():
         speeds = Published.read([path], None).speeds
         left_out = [one for one in speeds if part(one) is False]
-        scaling, axes = scaling_of([one for one in speeds if part(one)], 1)
+        fitted = workloads(scaling_points(speed_runs([one for one in speeds if part(one)], 1)))
         what_if = WhatIf(devices=sorted({one.devices for one in left_out}))
-        table = prediction_table(workloads(scaling, pd.DataFrame()), axes, what_if, what_if.scenarios())
+        table = PREDICTIONS.frame(predictions(fitted, what_if, what_if.scenarios()), speed_axes(speeds))
         rows = table.set_index(["source_series", "model", "device", "batch_per_device", "devices"]).sort_index()
         pairs = [
             (

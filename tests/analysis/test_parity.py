@@ -41,4 +41,4 @@ def test_the_interval_covers_the_true_difference_about_95_times_in_100():
         difference(Summary.of(draw.normal(0.89, 0.006, 3).tolist()), Summary.of(draw.normal(0.9, 0.003, 3).tolist()))
         for _ in range(2000)
     ]
-    assert 0.93 < np.mean([low <= -0.01 <= high for _, low, high in intervals]) < 0.98
+    assert 0.93 < np.mean([gap.low <= -0.01 <= gap.high for gap in intervals]) < 0.98

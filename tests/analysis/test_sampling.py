@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from scalestudy.analysis.sampling import posterior
+from scalestudy.analysis.forecast.sampling import posterior
 
 
 def test_draws_and_the_models_probabilities_match_the_exact_ones():

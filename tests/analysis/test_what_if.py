@@ -19,7 +19,7 @@ def test_a_network_cell_supplies_what_a_slow_device_hides(here):
         for cell in here_with(study | {"experiments": {"speed": SPEED | {"devices": 2}, **experiments}}):
             link = {"latency_seconds": 0.001, "bytes_per_second": 1e9, "link_gbits": 8}  # 100 MB take 0.1 s.
             store_result(cell, speed=cell.devices * 8, **(link if cell.measure == "network" else {}))
-        return gather(Plan(load_study())).predictions.iloc[0]
+        return gather(Plan(load_study())).table("predictions").iloc[0]
 
     folder = here({})
 
@@ -44,7 +44,7 @@ def test_the_recommendation_joins_step_times_with_simulated_samples_to_target(he
             cell, 100 * cell.devices**0.95, [0.95 * (one >= epochs[cell.global_batch]) for one in range(1, 20)]
         )
     findings = gather(Plan(load_study()))
-    table = findings.recommendation.set_index("devices")
+    table = findings.table("recommendation").set_index("devices")
     assert table["seconds_to_target"][[1, 2]].tolist() == pytest.approx([40, 40 / 2**0.95], rel=0.02)
     assert table["cost"][1] == pytest.approx(40, rel=0.02)
     assert table["global_batch"].max() <= 256, "512 never reached the target"
@@ -62,11 +62,11 @@ def test_a_point_that_waits_for_its_input_gains_nothing_from_faster_devices(here
     study = {"name": "trial", "experiments": {"one": SPEED | {"dataset": "mnist-5k"}}}
     (cell,) = here(study | {"what_if": {"devices": 1, "compute_speedup": 10}}).cells().values()
     store_result(cell, speed=80, step_seconds=0.1, input_seconds=0.05)
-    assert gather(Plan(load_study())).predictions["samples_per_second"].item() == pytest.approx(80, rel=0.02)
+    assert gather(Plan(load_study())).table("predictions")["samples_per_second"].item() == pytest.approx(80, rel=0.02)
 
 
 def test_a_set_up_that_ran_and_missed_the_target_is_never_recommended(here):
     learn = LEARN | {"devices": [2, 8], "scaling": "strong", "batch": 64, "target": {"val_accuracy": 0.9}}
     for cell in here({"name": "trial", "experiments": {"one": learn}, "what_if": {"devices": 8}}).cells().values():
         store_result(cell, 100 * cell.devices, [0.5, 0.6 if cell.devices == 8 else 0.9])
-    assert gather(Plan(load_study())).recommendation["devices"].tolist() == [1, 2]
+    assert gather(Plan(load_study())).table("recommendation")["devices"].tolist() == [1, 2]

@@ -3,11 +3,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import LEARN, SPEED, store_result, study_of
+from support import COMMAND, LEARN, SPEED, store_result, study_of
 
-from scalestudy.analysis.comparison import comparison_table
-from scalestudy.analysis.intervals import around_level
+from scalestudy.analysis.comparison import Side, compare_studies
+from scalestudy.analysis.scaling import scaling_points
 from scalestudy.cli.main import main
+from scalestudy.results.published.series import speed_runs
+from scalestudy.results.published.speeds import Speed as SpeedRow
 
 
 @pytest.fixture
@@ -60,15 +62,15 @@ def test_equal_studies_of_many_points_seldom_show_a_slowdown():
     rng = np.random.default_rng(0)
 
     def study():
-        same = {"series": "s", "workload": "w", "algorithm": "a", "data_kind": "d", "measure": "m", "global_batch": 8}
-        same |= {"device_model": "X"}
-        runs = np.exp(rng.normal(5, 0.1, (40, 3)))
-        levels = [around_level(np.exp(np.log(one).mean()), one) for one in runs]
-        table = pd.DataFrame(levels, columns=["samples_per_second", "low", "samples_per_second_high"])
-        table = table.assign(devices=range(1, 41), basis="measured", repeats=3, unreliable=False, **same)
-        return {"scaling": table, "convergence": pd.DataFrame()}
+        speeds = np.exp(rng.normal(5, 0.1, (40, 3)))
+        rows = [
+            SpeedRow(1, {"model": "m"}, devices, None, None, 8, speed, "", "samples")
+            for devices, repeats in enumerate(speeds, start=1)
+            for speed in repeats
+        ]
+        return Side(scaling_points(speed_runs(rows, 1)), convergence=[])
 
-    verdicts = [set(comparison_table(study(), study())["verdict"]) for _ in range(60)]
+    verdicts = [{pair.verdict for pair in compare_studies(study(), study())} for _ in range(60)]
     assert sum("slower" in one for one in verdicts) <= 5
     assert sum("perhaps slower" in one for one in verdicts) > 15
 
@@ -81,3 +83,23 @@ def test_a_lost_result_fails_whatever_the_experiment_is_called(here):
         for cell in folder.cells().values():
             store_result(cell, accuracies=[0.5, 0.6 if (name, cell.lr) == ("new", 0.1) else 0.9])
     assert main(["compare", "old.yaml", "new.yaml"]) == 3
+
+
+@pytest.mark.parametrize(("status", "verdict"), [("out_of_memory", "out of memory in B"), ("failed", "failed in B")])
+def test_a_point_that_lost_its_speed_fails_with_its_cause(here, status, verdict):
+    folder = here({})
+    for label in ("old", "new"):
+        for cell in folder.configure(study_of(SPEED | {"devices": 2}, hardware={"label": label})).cells().values():
+            store_result(cell, status=status if (label, cell.devices) == ("new", 2) else "done")
+    assert main(["compare", "old", "new", "--out", "out"]) == 3
+    assert pd.read_csv("out/comparison.csv")["verdict"].tolist() == ["no interval", verdict]
+
+
+def test_tokens_are_never_compared_with_samples(here):
+    folder = here({})
+    for unit, speed in (("tokens", 100_000), ("samples", 100)):
+        study = study_of(COMMAND | {"unit": unit, "repeats": 2}, name=unit, hardware={"label": unit})
+        for cell in folder.configure(study).cells().values():
+            store_result(cell, speed + cell.seed)
+        assert main(["report"]) == 0
+    assert main(["compare", "tokens", "samples"]) == 4

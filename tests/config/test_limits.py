@@ -62,9 +62,9 @@ def test_a_device_s_figures_are_bounded(tmp_path, tflops):
 
 def test_what_if_lists_that_multiply_past_the_limit_are_refused():
     hundred = list(range(1, 101))
-    what_if = {"devices": hundred, "compute_speedup": hundred[1:], "batch": hundred[1:]}
+    what_if = {"devices": hundred, "compute_speedup": hundred[1:]}
     assert len(validate(study_of(SPEED, what_if=what_if)).what_if.devices) == 100
-    with pytest.raises(StudyError, match="what_if: its lists make 2,000,000 combinations, over the limit of 1,000,000"):
+    with pytest.raises(StudyError, match="what_if: its lists make 20,000 combinations, over the limit of 10,000"):
         validate(study_of(SPEED, what_if=what_if | {"network_speedup": 2}))
 
 

@@ -22,7 +22,10 @@ def from_study_file(path):
 
 
 def _as_text(values):
-    return values.asstr()[()] if values.dtype.kind == "O" else values[()].astype(str)
+    """An empty field is stored as NaN or as the empty text."""
+    if values.dtype.kind == "O":
+        return values.asstr()[()]
+    return ["" if text == "nan" else text for text in values[()].astype(str)]
 
 
 def assert_holds(table, released, name):

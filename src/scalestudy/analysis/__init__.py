@@ -1,1 +1,1 @@
-"""Pure functions: tables in, tables out."""
+"""Runs in, typed findings out. Nothing here reads a file."""

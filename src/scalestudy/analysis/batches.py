@@ -1,23 +1,21 @@
-"""How large the batch can grow: a row for each family of series that has more than one global batch."""
+"""How large the batch can grow, for each family of series that has more than one global batch."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-
-import pandas as pd
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from scalestudy.analysis import critical_batch
-from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
-from scalestudy.analysis.intervals import NAN, logs_behind, with_bounds
-from scalestudy.analysis.parity import FAILS, HOLDS
-from scalestudy.analysis.points import Row, grouped
+from scalestudy.analysis.convergence import ConvergencePoint
+from scalestudy.analysis.intervals import Summary
+from scalestudy.analysis.parity import Parity
+from scalestudy.analysis.points import Baseline
+from scalestudy.core.grouping import by_key, known
+from scalestudy.results.estimate import Estimate
+from scalestudy.results.run import TargetStatus, TriedRecipe
+from scalestudy.results.setup import Recipe, Setup
 from scalestudy.tasks.images.augment import level
 
-_OF_POINTS = ("devices", "global_batch", "scaling", "lr_rule", "recipe")
-_COLUMNS = (
-    *("family", "baseline", "basis", "device_model", "classes", "baseline_batch", "has_trials"),
-    *("x_holds", "x_fails", "y_holds", "y_fails", "y_helped"),
-    *("critical_batch", "critical_batch_low", "critical_batch_high", "least_samples", "noise_scale", "note"),
-)
 _CHANGES = {  # In words, down and up.
     "lr": ("a lower rate", "a higher rate"),
     "augmentation": ("less augmentation", "more augmentation"),
@@ -25,112 +23,164 @@ _CHANGES = {  # In words, down and up.
 }
 
 
-def batch_table(convergence: pd.DataFrame, tuning: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
-    shared = [axis for axis in axes if axis not in _OF_POINTS]
-    rows = []
-    trials = {rows[0]["family"]: rows for rows in grouped(tuning.to_dict("records"), "family")}
-    for planned in grouped(convergence.to_dict("records"), "family"):
-        candidates = trials.get(planned[0]["family"], [])
-        bases = {row["device_model"]: row for row in reversed(planned) if row["is_baseline"] and row["repeats"]}
-        for model, base in bases.items() if len({row["global_batch"] for row in planned}) > 1 else ():
-            points = [row for row in planned if row["device_model"] == model or not row["repeats"]]
-            rows.append(
-                {key: base[key] for key in (*shared, *_COLUMNS[:5], "noise_scale")} | _limits(points, base, candidates)
-            )
-    whole = dict.fromkeys(("x_holds", "x_fails", "y_holds", "y_fails"), "Int64")
-    return pd.DataFrame(rows, columns=[*shared, *_COLUMNS]).astype(whole)
+class Bracket(NamedTuple):
+    """The largest batch at which parity holds, below the smallest at which it fails. None where there is none."""
+
+    holds: int | None = None
+    fails: int | None = None
+    notes: tuple[str, ...] = ()
 
 
-def _limits(points: list[Row], base: Row, candidates: list[Row]) -> Row:
-    larger = [point for point in points if point["global_batch"] > base["global_batch"]]
-    unchanged = [point for point in larger if pd.notna(point["augmentation"]) and not _changes(point, base)]
-    row: Row = {"baseline_batch": base["global_batch"], "has_trials": bool(candidates), "y_helped": ""}
-    notes = []
-    for name, tried in (("x", unchanged), ("y", larger if candidates or len(unchanged) < len(larger) else [])):
-        if tried:
-            row[f"{name}_holds"], row[f"{name}_fails"], doubts = _bracket(tried, base["global_batch"])
-            notes += [f"for {name.upper()}, parity {doubt}" for doubt in doubts]
-    if row.get("y_holds", 0) > row.get("x_holds", base["global_batch"]) and (candidates or unchanged):
-        at_y = [point for point in larger if point["global_batch"] == row["y_holds"] and point["parity"] == HOLDS]
-        row["y_helped"] = _helped(min(at_y, key=lambda point: len(_changes(point, base))), base, candidates)
-    fitted, fit_notes = _critical(points)
-    return row | fitted | {"note": "; ".join(notes + fit_notes)}
+@dataclass(frozen=True, kw_only=True)
+class BatchLimits:
+    setup: Setup  # The baseline's.
+    baseline: Baseline
+    device_model: str
+    points: tuple[ConvergencePoint, ...]
+    has_trials: bool
+    unchanged: Bracket  # X: with the baseline's recipe.
+    any_recipe: Bracket  # Y: with the best recipe that was tried.
+    y_helped: str
+    critical_batch: Estimate
+    least_samples: float
+    noise_scale: float
+    note: str
+
+    @property
+    def baseline_batch(self) -> int:
+        return self.setup.global_batch or 0
 
 
-def _bracket(points: list[Row], baseline_batch: int) -> tuple[int, float, list[str]]:
-    """The largest batch that holds below the smallest that fails, that one, and what else a reader should know.
+def batch_limits(convergence: Sequence[ConvergencePoint], trials: Sequence[TriedRecipe]) -> list[BatchLimits]:
+    trials_by_family = by_key(trials, lambda tried: tried.setup.family)
+    limits = []
+    for family, points in by_key(convergence, lambda point: point.setup.family).items():
+        if len({_batch(point) for point in points}) == 1:
+            continue
+        baselines = {
+            point.device_model: point for point in reversed(points) if point.setup.is_baseline and point.repeats
+        }
+        for model, baseline in baselines.items():
+            on_model = [point for point in points if point.device_model == model or not point.repeats]
+            limits.append(_limits(on_model, baseline, trials_by_family.get(family, [])))
+    return limits
 
-    A batch holds if one of its recipes does, and fails only if all have run and do.
-    """
-    verdicts = defaultdict(set)
-    for point in points:
-        verdicts[point["global_batch"]].add(point["parity"])
-    holding = {batch for batch, found in verdicts.items() if HOLDS in found}
-    fails = min((batch for batch, found in verdicts.items() if found == {FAILS}), default=NAN)
-    holds = max({baseline_batch, *(batch for batch in holding if not batch > fails)})
-    between = {batch for batch in verdicts if batch > holds and not batch >= fails}
-    unmeasured = {batch for batch in between if NOT_MEASURED in verdicts[batch]}
-    diverged = {point["global_batch"] for point in points if point["diverged"]} & between - unmeasured
-    doubts = {
+
+def _batch(point: ConvergencePoint) -> int:
+    return point.setup.global_batch or 0
+
+
+def _limits(points: list[ConvergencePoint], baseline: ConvergencePoint, trials: list[TriedRecipe]) -> BatchLimits:
+    recipe, baseline_batch = baseline.setup.recipe, _batch(baseline)
+    larger = [point for point in points if _batch(point) > baseline_batch]
+    # A recipe that is still to be chosen, or was not stated, is not known to be the baseline's.
+    with_recipe = [point for point in larger if point.setup.recipe.augmentation is not None]
+    same_recipe = [point for point in with_recipe if not _changes(point.setup.recipe, recipe)]
+    unchanged = _bracket(same_recipe, baseline_batch)
+    any_recipe = _bracket(larger if trials or len(same_recipe) < len(larger) else [], baseline_batch)
+    helped = ""
+    if (any_recipe.holds or 0) > (unchanged.holds or baseline_batch) and (trials or same_recipe):
+        holding = [point for point in larger if _batch(point) == any_recipe.holds and point.parity is Parity.HOLDS]
+        least_changed = min(holding, key=lambda point: len(_changes(point.setup.recipe, recipe)))
+        helped = _what_helped(least_changed.setup, recipe, trials)
+    fit, fit_notes = _fit_critical_batch(points)
+    notes = [f"for X, parity {note}" for note in unchanged.notes]
+    notes += [f"for Y, parity {note}" for note in any_recipe.notes]
+    return BatchLimits(
+        setup=baseline.setup,
+        baseline=baseline.baseline,
+        device_model=baseline.device_model,
+        points=tuple(points),
+        has_trials=bool(trials),
+        unchanged=unchanged,
+        any_recipe=any_recipe,
+        y_helped=helped,
+        critical_batch=Estimate(fit.critical, fit.low, fit.high),
+        least_samples=fit.least_samples,
+        noise_scale=baseline.noise_scale,
+        note="; ".join([*notes, *fit_notes]),
+    )
+
+
+def _bracket(points: list[ConvergencePoint], baseline_batch: int) -> Bracket:
+    """A batch holds if one of its recipes does, and fails only if all have run and do."""
+    if not points:
+        return Bracket()
+    verdicts = {batch: {point.parity for point in there} for batch, there in by_key(points, _batch).items()}
+    holding = {batch for batch in verdicts if Parity.HOLDS in verdicts[batch]}
+    fails = min((batch for batch in verdicts if verdicts[batch] == {Parity.FAILS}), default=None)
+    ceiling = fails or math.inf
+    holds = max({baseline_batch, *(batch for batch in holding if batch < ceiling)})
+    between = {batch for batch in verdicts if holds < batch < ceiling}
+    unmeasured = {batch for batch in between if Parity.NOT_MEASURED in verdicts[batch]}
+    diverged = (between - unmeasured) & {_batch(point) for point in points if point.diverged}
+    remarks = {
         "is inconclusive at": between - unmeasured - diverged,
         "cannot hold, as some runs diverged, at": diverged,
-        f"is {NOT_MEASURED} at": unmeasured,
-        "holds again at": {batch for batch in holding if batch > fails},
+        "is not measured at": unmeasured,
+        "holds again at": {batch for batch in holding if batch > ceiling},
     }
-    return holds, fails, [f"{words} {_listed(batches)}" for words, batches in doubts.items() if batches]
+    return Bracket(holds, fails, tuple(f"{words} {_listed(batches)}" for words, batches in remarks.items() if batches))
 
 
-def _level(row: Row, setting: str) -> float:
+def _level(recipe: Recipe, setting: str) -> float:
     """A command has no value for what it is not told."""
-    return level(row[setting]) if pd.notna(row[setting]) else 0
+    value = getattr(recipe, setting)
+    return 0 if value is None else level(value)
 
 
-def _changes(point: Row, base: Row) -> dict[str, bool]:
+def _changes(recipe: Recipe, baseline: Recipe) -> dict[str, bool]:
     """The settings that differ from the baseline's, and whether each went up."""
-    differing = (key for key in _CHANGES if point[key] != base[key] and _level(point, key) != _level(base, key))
-    return {key: _level(point, key) > _level(base, key) for key in differing}
+    differing = (setting for setting in _CHANGES if getattr(recipe, setting) != getattr(baseline, setting))
+    levels = {setting: (_level(recipe, setting), _level(baseline, setting)) for setting in differing}
+    return {setting: new > old for setting, (new, old) in levels.items() if new != old}
 
 
-def _helped(point: Row, base: Row, candidates: list[Row]) -> str:
+def _what_helped(setup: Setup, baseline: Recipe, trials: list[TriedRecipe]) -> str:
     """Each change with what the winner gained over the best candidate without it; but none that gained nothing."""
-    own = [one for one in candidates if all(one[key] == point[key] for key in ("devices", "global_batch"))]
-    winner = next((one for one in own if one["winner"]), None)
-    words = []
-    for setting, raised in _changes(point, base).items():
-        sign = 1 if raised else -1
-        without = pd.Series(
-            [one["val_accuracy"] for one in own if sign * _level(one, setting) <= sign * _level(base, setting)]
-        )
-        if winner is None or without.empty:
+    candidates = [tried for tried in trials if tried.setup.size == setup.size]
+    winner = next((tried for tried in candidates if tried.winner), None)
+    phrases = []
+    for setting, is_raised in _changes(setup.recipe, baseline).items():
+        sign = 1 if is_raised else -1
+        bound = sign * _level(baseline, setting)
+        without = [tried for tried in candidates if sign * _level(tried.setup.recipe, setting) <= bound]
+        accuracies = known(tried.val_accuracy for tried in without)
+        if winner is None or not without:
             gain = ""
-        elif without.isna().all():
+        elif not accuracies:
             gain = " (no trial without it ran to its end)"
-        elif winner["val_accuracy"] <= without.max():
+        elif winner.val_accuracy <= max(accuracies):
             continue
         else:
-            gain = f" ({100 * (winner['val_accuracy'] - without.max()):+.1f} points in the trials)"
-        words.append(_CHANGES[setting][raised] + gain)
-    return " and ".join(words)
+            gain = f" ({100 * (winner.val_accuracy - max(accuracies)):+.1f} points in the trials)"
+        lowered, raised = _CHANGES[setting]
+        phrases.append((raised if is_raised else lowered) + gain)
+    return " and ".join(phrases)
 
 
-def _critical(points: list[Row]) -> tuple[Row, list[str]]:
+def _fit_critical_batch(points: list[ConvergencePoint]) -> tuple[critical_batch.Fit, list[str]]:
     """From the recipe that needed the fewest samples at each batch."""
-    reached = [point for point in points if pd.notna(point["samples_to_target"])]
-    fewest = {one["global_batch"]: one for one in sorted(reached, key=lambda one: -one["samples_to_target"])}
-    runs = [
-        logs_behind(one["samples_to_target"], one["samples_to_target_high"], one["repeats"]) for one in fewest.values()
-    ]
-    found, notes = critical_batch.fit(list(fewest), runs), []
-    if len(fewest) >= critical_batch.LEAST_BATCHES:
-        unmeasured = {point["global_batch"] for point in points if point["target_status"] == NOT_MEASURED}
-        missed = {point["global_batch"] for point in points if point["target_status"] == NOT_REACHED}
-        if missed := missed - unmeasured - fewest.keys():
-            notes.append(f"the fit leaves out {_listed(missed)}, where the target was not reached")
-        if unmeasured:
-            notes.append(f"the fit lacks results at {_listed(unmeasured)}")
-        if any(point["met_at_once"] for point in points):
-            notes.append("some cells met the target by their first validation; raise `validations_per_epoch`")
-    return with_bounds("critical_batch", found[:3]) | {"least_samples": found.least_samples}, notes
+    reached = [point for point in points if point.samples_to_target.is_known]
+    fewest = {_batch(point): point for point in sorted(reached, key=lambda point: -point.samples_to_target.value)}
+    fit = critical_batch.fit(list(fewest), [_log_samples(point) for point in fewest.values()])
+    return fit, list(_fit_notes(points, set(fewest))) if len(fewest) >= critical_batch.LEAST_BATCHES else []
+
+
+def _log_samples(point: ConvergencePoint) -> Summary:
+    samples = point.samples_to_target
+    return Summary(math.log(samples.value), samples.log_error * math.sqrt(point.repeats), point.repeats)
+
+
+def _fit_notes(points: list[ConvergencePoint], fitted: set[int]) -> Iterator[str]:
+    unmeasured = {_batch(point) for point in points if point.target_status is TargetStatus.NOT_MEASURED}
+    missed = {_batch(point) for point in points if point.target_status is TargetStatus.NOT_REACHED}
+    if left_out := missed - unmeasured - fitted:
+        yield f"the fit leaves out {_listed(left_out)}, where the target was not reached"
+    if unmeasured:
+        yield f"the fit lacks results at {_listed(unmeasured)}"
+    if any(point.met_at_once for point in points):
+        yield "some cells met the target by their first validation; raise `validations_per_epoch`"
 
 
 def _listed(batches: Iterable[int]) -> str:

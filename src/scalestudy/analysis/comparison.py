@@ -1,108 +1,204 @@
 """Two studies, point by point."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import NamedTuple
 
-import pandas as pd
 from scipy.special import stdtr
 
-from scalestudy.analysis.convergence import NOT_REACHED
-from scalestudy.analysis.intervals import NAN, Summary, difference, logs_behind, welch, with_bounds
-from scalestudy.analysis.points import Row, grouped, is_absent
+from scalestudy.analysis.convergence import ConvergencePoint
+from scalestudy.analysis.intervals import ratio
+from scalestudy.analysis.points import Point
+from scalestudy.analysis.scaling import ScalingPoint
+from scalestudy.analysis.syncs import Figure
+from scalestudy.core.grouping import by_key
+from scalestudy.results.doubts import DoubtKind, has_kind
+from scalestudy.results.estimate import NAN, NO_ESTIMATE, Estimate
+from scalestudy.results.run import TargetStatus
+from scalestudy.results.setup import Basis, Recipe, Setup
 
-SLOWER, FASTER, DOUBTFUL, SAME = "slower", "faster", "perhaps slower", "within noise"
-LOST = tuple(f"{fault} in B" for fault in (NOT_REACHED, "out of memory", "diverged", "failed"))
-NOT_JUDGED = {"single": "no interval", "unreliable": "unreliable", "A": "only in A", "B": "only in B"}
 FALSE_ALARMS = 0.05  # The chance that two equal studies show any slowdown at all.
-_COLUMNS = ("series", "devices", "global_batch", "figure", "a", "b", "ratio", "ratio_low", "ratio_high", "verdict")
+_ROUNDING = 1e-12
+_FAULTS = {DoubtKind.OUT_OF_MEMORY: "out of memory", DoubtKind.DIVERGED: "diverged", DoubtKind.FAILED: "failed"}
+# Two studies may differ in these, and still have the same series. Tuning chooses the recipe.
+_NOT_OF_THE_SERIES = ("experiment", "hardware", "device", *Recipe._fields)
 
 
-def comparison_table(a: dict[str, pd.DataFrame], b: dict[str, pd.DataFrame], tolerance: float = 0) -> pd.DataFrame:
-    """Each has a `scaling` and a `convergence` table. A ratio is B's speed over A's, so below 1 is slower.
+class Outcome(StrEnum):
+    SLOWER = "slower"
+    FASTER = "faster"
+    PERHAPS_SLOWER = "perhaps slower"
+    WITHIN_NOISE = "within noise"
+    NO_INTERVAL = "no interval"
+    UNRELIABLE = "unreliable"
+    ONLY_IN_A = "only in A"
+    ONLY_IN_B = "only in B"
+    LOST_IN_A = "in A"  # Each of these follows the fault, as in "diverged in A".
+    LOST_IN_B = "in B"
+    LOST_IN_BOTH = "in both"
 
-    Among many points some would look slower by chance, so the verdicts follow Holm's correction.
-    """
-    rows = [
-        _compared(first, second, figure, tolerance)
-        for table, figure in (("scaling", "samples_per_second"), ("convergence", "seconds_to_target"))
-        for first, second in _pairs(a[table], b[table], figure)
-    ]
-    for side, verdict in (("slower_chance", SLOWER), ("faster_chance", FASTER)):
-        tested = sorted((row for row in rows if side in row), key=lambda row: row[side])
-        for place, row in enumerate(tested):
-            if row[side] > FALSE_ALARMS / (len(tested) - place):
+    @property
+    def is_regression(self) -> bool:
+        return self in (Outcome.SLOWER, Outcome.LOST_IN_B)
+
+    @property
+    def is_judged(self) -> bool:
+        return self in (Outcome.SLOWER, Outcome.FASTER, Outcome.PERHAPS_SLOWER, Outcome.WITHIN_NOISE)
+
+
+class Side(NamedTuple):
+    """One study's points."""
+
+    scaling: Sequence[ScalingPoint]
+    convergence: Sequence[ConvergencePoint]
+
+
+class _Result(NamedTuple):
+    """One figure of one point."""
+
+    point: Point
+    figure: Figure
+    estimate: Estimate
+    fault: str  # Why a point that ran has no figure.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compared:
+    setup: Setup
+    figure: Figure
+    a: float
+    b: float
+    outcome: Outcome
+    ratio: Estimate = NO_ESTIMATE  # B's speed over A's, so below 1 is slower.
+    fault: str = ""
+
+    @property
+    def verdict(self) -> str:
+        return f"{self.fault} {self.outcome}".strip()
+
+
+def compare_studies(a: Side, b: Side, tolerance: float = 0) -> list[Compared]:
+    """Among many points some would look slower by chance, so the verdicts follow Holm's correction."""
+    allowed = -math.log1p(-tolerance)
+    pairs = [*_pairs(_speeds(a), _speeds(b)), *_pairs(_times(a), _times(b))]
+    compared = [_compared(first, second, allowed) for first, second in pairs]
+    tested = [place for place, pair in enumerate(compared) if pair.outcome.is_judged]
+    for outcome, sign in ((Outcome.SLOWER, -1), (Outcome.FASTER, 1)):
+        chances = {place: _chance(compared[place].ratio, sign, allowed) for place in tested}
+        for rank, place in enumerate(sorted(tested, key=chances.__getitem__)):
+            if chances[place] > FALSE_ALARMS / (len(tested) - rank):
                 break
-            row["verdict"] = verdict
-    return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(("devices", "global_batch"), "Int64"))
+            compared[place] = replace(compared[place], outcome=outcome)
+    return compared
 
 
-def _pairs(a: pd.DataFrame, b: pd.DataFrame, figure: str) -> Iterator[tuple[Row | None, Row | None]]:
+def _chance(speed_ratio: Estimate, sign: int, allowed: float) -> float:
+    """The chance of a ratio so far beyond the tolerance, upwards or downwards as `sign` says, by noise alone."""
+    beyond = sign * math.log(speed_ratio.value) - allowed
+    if not speed_ratio.log_error:
+        return 0.0 if beyond > _ROUNDING else 1.0
+    return min(1.0, 2 * float(stdtr(speed_ratio.freedom, -beyond / speed_ratio.log_error)))
+
+
+def _speeds(side: Side) -> Iterator[_Result]:
+    for point in side.scaling:
+        fault = next((words for kind, words in _FAULTS.items() if has_kind(point.doubts, kind)), "")
+        yield _Result(point, Figure.SPEED, point.speed.per_second, fault)
+
+
+def _times(side: Side) -> Iterator[_Result]:
+    for point in side.convergence:
+        fault = TargetStatus.NOT_REACHED if point.target_status is TargetStatus.NOT_REACHED else ""
+        yield _Result(point, Figure.TIME, point.seconds_to_target, fault)
+
+
+def _work(result: _Result) -> Hashable:
+    """What a point does, as both studies' tables describe it.
+
+    It is coarser than a workload's key: studies are compared to see what another version of an engine, of a program
+    or of the hardware does.
+    """
+    setup = result.point.setup
+    algorithm = str(setup.algorithm) if setup.devices > 1 else ""
+    kind = (setup.measure, setup.unit.name) if result.figure is Figure.SPEED else setup.target
+    return str(setup.computation), algorithm, setup.data, setup.size, kind
+
+
+def _by_work(results: Iterator[_Result]) -> dict[Hashable, list[_Result]]:
+    measured = (result for result in results if result.point.setup.basis is Basis.MEASURED)
+    return by_key((result for result in measured if result.estimate.is_known or result.fault), _work)
+
+
+def _pairs(a: Iterator[_Result], b: Iterator[_Result]) -> Iterator[tuple[_Result | None, _Result | None]]:
     """Points that do the same work are set side by side, whatever their experiments and their hardware are called."""
-    rows = [
-        row | {"side": side, "key": _key(row, figure)}
-        for side, table in enumerate((a, b))
-        for row in table.to_dict("records")
-        if row["basis"] == "measured" and (row[figure] > 0 or _lack(row))
-    ]
-    for same in grouped(rows, "key"):
-        firsts, seconds = ([row for row in same if row["side"] == side] for side in (0, 1))
+    in_a, in_b = _by_work(a), _by_work(b)
+    for work in in_a | in_b:
         shown: set[object] = set()  # A baseline that several series share is one measurement.
-        for pair in _matched(firsts, seconds):
-            values = {(row["side"], str(row[figure]), str(row["device_model"])) for row in pair if row}
-            if not values <= shown or any(row and not row[figure] > 0 for row in pair):
+        for pair in _matched(in_a.get(work, []), in_b.get(work, [])):
+            present = [(side, result) for side, result in enumerate(pair) if result]
+            measurements = {(side, result.estimate.value, result.point.device_model) for side, result in present}
+            if not measurements <= shown or not all(result.estimate.is_known for _, result in present):
                 yield pair
-            shown |= values
+            shown |= measurements
 
 
-def _matched(firsts: list[Row], seconds: list[Row]) -> Iterator[tuple[Row | None, Row | None]]:
-    """By series and device model; then by series without the experiment's name; then the last two that are left."""
-    namings: list[Callable[[Row], object]] = [
-        lambda row: (row["series"], str(row["device_model"])),
-        lambda row: row["series"],
-        lambda row: row["series"].partition(": ")[2],
-        lambda row: "",
+def _matched(firsts: list[_Result], seconds: list[_Result]) -> Iterator[tuple[_Result | None, _Result | None]]:
+    """By series and device model; then by series; then by their settings; then the last two that are left."""
+    names = set.intersection(*(set(_settings(result.point)) for result in firsts + seconds))
+
+    def shared_settings(point: Point) -> Hashable:
+        return frozenset((name, value) for name, value in _settings(point).items() if name in names)
+
+    keys: list[Callable[[Point], Hashable]] = [
+        lambda point: point.line,
+        lambda point: point.setup.series,
+        shared_settings,
+        lambda point: None,
     ]
-    for name in namings:
-        for word in dict.fromkeys(map(name, firsts)):
-            own, other = ([row for row in rows if name(row) == word] for rows in (firsts, seconds))
-            if len(own) == len(other) == 1:
-                firsts, seconds = ([row for row in rows if name(row) != word] for rows in (firsts, seconds))
-                yield own[0], other[0]
-    yield from [*((row, None) for row in firsts), *((None, row) for row in seconds)]
+    for key in keys:
+        in_a, in_b = (_by_point_key(results, key) for results in (firsts, seconds))
+        unique = [value for value in in_a if len(in_a[value]) == len(in_b.get(value, [])) == 1]
+        yield from ((in_a[value][0], in_b[value][0]) for value in unique)
+        firsts = [result for result in firsts if key(result.point) not in unique]
+        seconds = [result for result in seconds if key(result.point) not in unique]
+    yield from ((result, None) for result in firsts)
+    yield from ((None, result) for result in seconds)
 
 
-def _lack(row: Row) -> str:
-    """Why a point that ran has no figure."""
-    if "target_status" in row:
-        return NOT_REACHED if row["target_status"] == NOT_REACHED else ""
-    return next((fault for fault in ("out of memory", "diverged", "failed") if fault in str(row["note"])), "")
+def _by_point_key(results: list[_Result], key: Callable[[Point], Hashable]) -> dict[Hashable, list[_Result]]:
+    return by_key(results, lambda result: key(result.point))
 
 
-def _key(row: Row, figure: str) -> str:
-    algorithm = row["algorithm"] if row["devices"] > 1 else ""
-    batch = None if is_absent(row["global_batch"]) else int(row["global_batch"])
-    kind = row["measure"] if figure == "samples_per_second" else row["target"]
-    return str([row["workload"], algorithm, row["data_kind"], int(row["devices"]), batch, kind])
+def _settings(point: Point) -> dict[str, Hashable]:
+    return {name: value for name, value in point.setup.axes.items() if name not in _NOT_OF_THE_SERIES}
 
 
-def _compared(a: Row | None, b: Row | None, figure: str, tolerance: float) -> Row:
-    row = {key: (a or b or {})[key] for key in _COLUMNS[:3]} | {"figure": figure}
-    row |= {"a": a[figure] if a else NAN, "b": b[figure] if b else NAN}
+def _compared(a: _Result | None, b: _Result | None, allowed: float) -> Compared:
+    """`allowed` is the slowdown to let pass, as a logarithm."""
+    either = a or b
+    assert either is not None
+    pair = Compared(
+        setup=either.point.setup,
+        figure=either.figure,
+        a=a.estimate.value if a else NAN,
+        b=b.estimate.value if b else NAN,
+        outcome=Outcome.ONLY_IN_A if a else Outcome.ONLY_IN_B,
+    )
     if a is None or b is None:
-        return row | {"verdict": NOT_JUDGED["A" if a else "B"]}
-    if not (a[figure] > 0 and b[figure] > 0):
-        side = "both" if not (a[figure] > 0 or b[figure] > 0) else "B" if a[figure] > 0 else "A"
-        return row | {"verdict": f"{_lack(a if side == 'A' else b)} in {side}"}
-    top, bottom = (_logs(one, figure) for one in ((b, a) if figure == "samples_per_second" else (a, b)))
-    gap = difference(top, bottom)
-    row |= with_bounds("ratio", [math.exp(one) for one in gap])
-    if a["unreliable"] or b["unreliable"] or math.isnan(gap[1]):
-        return row | {"verdict": NOT_JUDGED["unreliable" if a["unreliable"] or b["unreliable"] else "single"]}
-    (error, freedom), allowed = welch(top, bottom), -math.log1p(-tolerance)
-    for side, beyond in (("slower_chance", -gap[0] - allowed), ("faster_chance", gap[0] - allowed)):
-        row[side] = min(1, 2 * float(stdtr(freedom, -beyond / error))) if error else float(beyond <= 1e-12)
-    return row | {"verdict": DOUBTFUL if gap[2] < -allowed - 1e-12 else SAME}
-
-
-def _logs(row: Row, figure: str) -> Summary:
-    return logs_behind(row[figure], row[f"{figure}_high"], int(row["repeats"]))
+        return pair
+    if not b.estimate.is_known:
+        return replace(pair, outcome=Outcome.LOST_IN_B if a.estimate.is_known else Outcome.LOST_IN_BOTH, fault=b.fault)
+    if not a.estimate.is_known:
+        return replace(pair, outcome=Outcome.LOST_IN_A, fault=a.fault)
+    speed_ratio = ratio(b.estimate, a.estimate) if either.figure is Figure.SPEED else ratio(a.estimate, b.estimate)
+    if a.point.unreliable or b.point.unreliable:
+        outcome = Outcome.UNRELIABLE
+    elif not speed_ratio.has_interval:
+        outcome = Outcome.NO_INTERVAL
+    elif math.log(speed_ratio.high) < -allowed - _ROUNDING:
+        outcome = Outcome.PERHAPS_SLOWER
+    else:
+        outcome = Outcome.WITHIN_NOISE
+    return replace(pair, outcome=outcome, ratio=speed_ratio)

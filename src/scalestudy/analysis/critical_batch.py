@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalestudy.analysis.intervals import NAN, Summary, t_value
+from scalestudy.analysis.intervals import Summary, t_value
+from scalestudy.results.estimate import NAN
 
 LEAST_BATCHES = 3
 _REACH = 1000  # How far beyond the measured batches it is looked for.
 
 
 class Fit(NamedTuple):
-    """Of samples = least_samples x (1 + batch / critical). Where the data set no bound, it is 0 or infinite."""
+    """The curve samples = least_samples x (1 + batch / critical). A bound that the data do not set is 0 or infinite."""
 
     critical: float = NAN
     low: float = NAN
@@ -34,13 +35,13 @@ def fit(batches: Sequence[float], runs: Sequence[Summary]) -> Fit:
     if len(batches) < LEAST_BATCHES:
         return Fit()
     grid = np.geomspace(min(batches) / _REACH, max(batches) * _REACH, 20_001)
-    residuals = np.array([one.mean for one in runs]) - np.log1p(np.array(batches) / grid[:, np.newaxis])
+    residuals = np.array([summary.mean for summary in runs]) - np.log1p(np.array(batches) / grid[:, np.newaxis])
     errors = residuals.var(axis=1) * len(batches)
     best, freedom = int(errors.argmin()), len(batches) - 2
     slack = errors[best] * t_value(freedom) ** 2 / freedom
-    if repeated := [one for one in runs if one.repeats > 1]:
-        variance = fmean(one.deviation**2 / one.repeats for one in repeated)
-        slack = max(slack, variance * t_value(sum(one.repeats - 1 for one in repeated)) ** 2)
+    if repeated := [summary for summary in runs if summary.repeats > 1]:
+        variance = fmean(summary.deviation**2 / summary.repeats for summary in repeated)
+        slack = max(slack, variance * t_value(sum(summary.repeats - 1 for summary in repeated)) ** 2)
     inside = np.flatnonzero(errors <= errors[best] + slack)
     grid[0], grid[-1] = 0, math.inf
     least = float(np.exp(residuals[best].mean())) if best else NAN

@@ -1,4 +1,4 @@
-"""95% intervals from independent cells. Each is NaN where a side has fewer than two."""
+"""95% intervals from independent runs. Each is NaN where a side has fewer than two."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from scipy.special import stdtrit
 
-NAN = math.nan
+from scalestudy.results.estimate import NAN, NO_ESTIMATE, Estimate
+
 _UPPER = 0.975
 
 
@@ -22,65 +23,74 @@ class Summary(NamedTuple):
     def of(cls, values: Sequence[float]) -> "Summary":
         return cls(fmean(values) if values else NAN, stdev(values) if len(values) > 1 else NAN, len(values))
 
+    @classmethod
+    def pooled(cls, summaries: Sequence["Summary"]) -> "Summary":
+        """Of all the runs behind several summaries, each of which may be of one run."""
+        if all(summary.repeats == 1 for summary in summaries):
+            return cls.of([summary.mean for summary in summaries])
+        repeats = sum(summary.repeats for summary in summaries)
+        mean = fmean([summary.mean for summary in summaries], [summary.repeats for summary in summaries])
+        between = sum(summary.repeats * (summary.mean - mean) ** 2 for summary in summaries)
+        within = sum((summary.repeats - 1) * summary.deviation**2 for summary in summaries if summary.repeats > 1)
+        return cls(mean, math.sqrt((between + within) / (repeats - 1)), repeats)
+
+    @property
+    def error(self) -> "StandardError":
+        """That of the mean."""
+        if self.repeats < 2:
+            return StandardError(NAN, NAN)
+        return StandardError(self.deviation / math.sqrt(self.repeats), self.repeats - 1)
+
+
+class StandardError(NamedTuple):
+    size: float
+    freedom: float
+
+    @property
+    def margin(self) -> float:
+        """Half the width of Student's interval."""
+        return t_value(self.freedom) * self.size
+
+    def combined(self, other: "StandardError") -> "StandardError":
+        """That of the difference of two independent figures, with Welch's degrees of freedom."""
+        variance = self.size**2 + other.size**2
+        spread = self.size**4 / self.freedom + other.size**4 / other.freedom
+        return StandardError(math.sqrt(variance), variance**2 / spread if spread else 1)
+
 
 def t_value(freedom: float) -> float:
     return float(stdtrit(freedom, _UPPER))
 
 
-def mean_margin(runs: Summary) -> float:
-    """Half the width of Student's interval for a mean."""
-    return t_value(runs.repeats - 1) * runs.deviation / math.sqrt(runs.repeats) if runs.repeats > 1 else NAN
+def difference(first: Summary, second: Summary) -> Estimate:
+    """The mean of the first less that of the second, with Welch's interval."""
+    centre, margin = first.mean - second.mean, first.error.combined(second.error).margin
+    return Estimate(centre, centre - margin, centre + margin)
 
 
-def welch(first: Summary, second: Summary) -> tuple[float, float]:
-    """The standard error of the difference of two means, and its degrees of freedom."""
-    shares = [runs.deviation**2 / runs.repeats for runs in (first, second)]
-    spread = shares[0] ** 2 / (first.repeats - 1) + shares[1] ** 2 / (second.repeats - 1)
-    return math.sqrt(sum(shares)), sum(shares) ** 2 / spread if spread else 1
+def around_level(level: float, values: Sequence[float]) -> Estimate:
+    """A positive figure, with an interval from the spread of the logarithms of its runs."""
+    if math.isnan(level):
+        return NO_ESTIMATE
+    return _widened(level, Summary.of([math.log(value) for value in values]).error)
 
 
-def difference_margin(first: Summary, second: Summary) -> float:
-    """Half the width of Welch's interval for the difference of two means."""
-    if min(first.repeats, second.repeats) < 2:
-        return NAN
-    error, freedom = welch(first, second)
-    return t_value(freedom) * error
+def ratio(top: Estimate, bottom: Estimate) -> Estimate:
+    """Of two independent figures. With three repeats, a percentile bootstrap would cover only 81%."""
+    return _widened(top.value / bottom.value, _log_error(top).combined(_log_error(bottom)))
 
 
-def difference(first: Summary, second: Summary) -> tuple[float, float, float]:
-    """The mean of the first less that of the second, with its low and high."""
-    centre, margin = first.mean - second.mean, difference_margin(first, second)
-    return centre, centre - margin, centre + margin
+def over_itself(figure: Estimate) -> Estimate:
+    """The speedup of a baseline, which is exact."""
+    if not figure.is_known:
+        return NO_ESTIMATE
+    return Estimate(1.0, 1.0, 1.0, 0.0, figure.freedom) if figure.has_interval else Estimate(1.0)
 
 
-def around_level(level: float, values: Sequence[float]) -> tuple[float, float, float]:
-    """A positive figure with its low and high, from the spread of the logarithms of its cells."""
-    return _widened(level, mean_margin(_logs(values)))
+def _log_error(figure: Estimate) -> StandardError:
+    return StandardError(figure.log_error, figure.freedom)
 
 
-def around_ratio(ratio: float, top: Sequence[float], bottom: Sequence[float]) -> tuple[float, float, float]:
-    """The same for a ratio of two points. With three repeats, a percentile bootstrap would cover only 81%."""
-    return _widened(ratio, difference_margin(_logs(top), _logs(bottom)))
-
-
-def exactly_one(values: Sequence[float]) -> tuple[float, float, float]:
-    """A baseline over itself."""
-    return _widened(1.0 if values else NAN, 0.0 if len(values) > 1 else NAN)
-
-
-def with_bounds(name: str, figures: Sequence[float]) -> dict[str, float]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
-
-
-def _logs(values: Sequence[float]) -> Summary:
-    return Summary.of([math.log(value) for value in values])
-
-
-def _widened(centre: float, log_margin: float) -> tuple[float, float, float]:
-    return centre, centre * math.exp(-log_margin), centre * math.exp(log_margin)
-
-
-def logs_behind(level: float, high: float, repeats: int) -> Summary:
-    """The inverse of `around_level`."""
-    deviation = math.log(high / level) * math.sqrt(repeats) / t_value(repeats - 1) if repeats > 1 else NAN
-    return Summary(math.log(level), deviation, repeats)
+def _widened(centre: float, log_error: StandardError) -> Estimate:
+    margin = log_error.margin
+    return Estimate(centre, centre * math.exp(-margin), centre * math.exp(margin), *log_error)

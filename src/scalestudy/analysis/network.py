@@ -1,25 +1,60 @@
 """Latency and bandwidth of a sync's path, from network cells."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from statistics import geometric_mean
 
-import pandas as pd
-
-from scalestudy.analysis.intervals import NAN, around_level, with_bounds
-from scalestudy.analysis.points import values
-
-_KEYS = ["experiment", "hardware", "engine", "sync", "devices", "nodes", "device_model"]
-_FIGURES = ("latency_seconds", "bytes_per_second", "link_gbits")
-_COLUMNS = (*_KEYS, *(f"{name}{end}" for name in _FIGURES for end in ("", "_low", "_high")))
+from scalestudy.analysis.intervals import around_level
+from scalestudy.core.grouping import grouped, known
+from scalestudy.core.measures import Measure
+from scalestudy.results.estimate import NO_ESTIMATE, Estimate
+from scalestudy.results.run import Run, Status
 
 
-def network_table(cells: pd.DataFrame) -> pd.DataFrame:
-    """A row for each point that has a result: the geometric mean of its cells."""
-    rows = []
-    for _, same in cells[cells["status"] == "done"].groupby(_KEYS, sort=False):
-        done = same.to_dict("records")
-        row = {key: done[0][key] for key in _KEYS} | {"repeats": len(done), "unreliable": same["unreliable"].any()}
-        for name in _FIGURES:
-            found = values(done, name)
-            row |= with_bounds(name, around_level(geometric_mean(found) if found else NAN, found))
-        rows.append(row | {"transport": " + ".join(sorted(set(same["transport"])))})
-    return pd.DataFrame(rows, columns=[*_COLUMNS, "repeats", "transport", "unreliable"])
+@dataclass(frozen=True, kw_only=True)
+class NetworkPath:
+    """One engine's sync among some devices. Its figures are geometric means of its cells."""
+
+    experiment: str
+    hardware: str
+    engine: str
+    sync: str
+    devices: int
+    nodes: int
+    device_model: str
+    latency_seconds: Estimate
+    bytes_per_second: Estimate
+    link_gbits: Estimate
+    repeats: int
+    transport: str
+    unreliable: bool
+
+
+def network_paths(cells: Sequence[Run]) -> list[NetworkPath]:
+    done = [run for run in cells if run.setup.measure == Measure.NETWORK and run.status is Status.DONE]
+    points = grouped(done, lambda run: (run.setup.series, run.setup.devices, run.place.device_model))
+    return [_path(runs) for runs in points]
+
+
+def _path(runs: list[Run]) -> NetworkPath:
+    setup = runs[0].setup
+    return NetworkPath(
+        experiment=setup.experiment,
+        hardware=setup.hardware,
+        engine=setup.engine,
+        sync=setup.algorithm.sync,
+        devices=setup.devices,
+        nodes=setup.nodes or 1,
+        device_model=runs[0].place.device_model,
+        latency_seconds=_level(run.timings.latency_seconds for run in runs),
+        bytes_per_second=_level(run.timings.bytes_per_second for run in runs),
+        link_gbits=_level(run.timings.link_gbits for run in runs),
+        repeats=len(runs),
+        transport=" + ".join(sorted({run.place.transport for run in runs})),
+        unreliable=any(run.unreliable for run in runs),
+    )
+
+
+def _level(figures: Iterable[float]) -> Estimate:
+    values = known(figures)
+    return around_level(geometric_mean(values), values) if values else NO_ESTIMATE

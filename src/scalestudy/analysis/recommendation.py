@@ -5,126 +5,184 @@ Only batches that reached the target are used, on real or on simulated devices. 
 
 import contextlib
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-import pandas as pd
-
-from scalestudy.analysis.convergence import NOT_REACHED
-from scalestudy.analysis.intervals import NAN, with_bounds
-from scalestudy.analysis.points import Row
-from scalestudy.analysis.predictions import PREDICTED, with_range
-from scalestudy.analysis.scenarios import CannotPredictError, Forecast, Scenario, WhatIf
-from scalestudy.analysis.workloads import Workload
+from scalestudy.analysis.convergence import ConvergencePoint
+from scalestudy.analysis.forecast.outlook import CannotPredictError, Outlook
+from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE, Scenario, WhatIf
+from scalestudy.analysis.forecast.workloads import HeldOut, Workload
+from scalestudy.analysis.parity import Parity
+from scalestudy.core.grouping import by_key, grouped
+from scalestudy.core.keys import Algorithm, SeriesKey
+from scalestudy.results.doubts import Doubt, DoubtKind, note_of, what_settles
+from scalestudy.results.estimate import NAN, NO_ESTIMATE, Estimate
+from scalestudy.results.run import TargetStatus
+from scalestudy.results.setup import Basis, Setup
+from scalestudy.results.workload import DataKind
 from scalestudy.sync.catalogue import kind_of
 
-CHOICES = ("is_fastest", "is_cheapest", "is_largest_efficient")
-_TIME = "seconds_to_target"
-_COLUMNS = (
-    *("task", "experiment", "model", "dataset", "target", "device_model", "scenario", "devices", "global_batch"),
-    *("algorithm", "lr", "parity", "basis", _TIME, f"{_TIME}_low", f"{_TIME}_high", "device_hours"),
-    *("cost", "cost_low", "cost_high", "efficiency", *CHOICES, "held_out_error", "series", "note", "settled_by"),
-)
+_SECONDS_PER_HOUR = 3600
 
 
-def recommendation_table(
-    convergence: pd.DataFrame, workloads: dict[tuple[str, ...], Workload], what_if: WhatIf | None
-) -> pd.DataFrame:
-    """A row for each task, scenario and device count: its quickest set-up. Without a what-if, only measured ones."""
-    tasks, by_work = defaultdict(list), defaultdict(list)
-    missed = set()
-    for row in convergence.to_dict("records"):
-        if row["samples_to_target"] > 0 or row[_TIME] > 0:
-            tasks[row["task"], row["device_model"]].append(row)
-        elif row["target_status"] == NOT_REACHED:
-            missed.add(_tried(row))
-    missed -= {_tried(row) for rows in tasks.values() for row in rows}  # Another recipe got there.
-    for workload in workloads.values():
-        by_work[workload.first["workload"], workload.first["device_model"]].append(workload)
-    rows = []
-    for (_, device_model), points in tasks.items():
-        timed = by_work[points[0]["workload"], device_model]
-        for scenario in what_if.scenarios() if what_if else [Scenario()]:
-            if scenario.batch:  # The batches are those that reached the target.
-                continue
-            found = [
-                point for point in points if point[_TIME] > 0 and not point["unreliable"] and scenario == Scenario()
-            ]
-            if what_if:
-                known = {one["devices"] for one in found}  # A prediction never takes a measurement's place.
-                found += [
-                    one
-                    for one in _predicted(points, timed, what_if, scenario)
-                    if one["devices"] not in known and _tried(one) not in missed
-                ]
-            rows += _judged(found, what_if or WhatIf(), scenario)
-    return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(CHOICES, bool))
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """One way to reach a target: a batch that reached it, on some number of devices."""
+
+    setup: Setup  # Of the point that reached it. Its devices may be others.
+    device_model: str
+    parity: Parity
+    scenario: Scenario
+    devices: int
+    algorithm: Algorithm
+    basis: Basis
+    seconds_to_target: Estimate
+    doubts: tuple[Doubt, ...]
+    assumptions: tuple[str, ...] = ()
+    held_out: HeldOut = field(default_factory=HeldOut)
+    # These are known once it is set beside the other device counts.
+    cost: Estimate = NO_ESTIMATE
+    efficiency: float = NAN
+    is_fastest: bool = False
+    is_cheapest: bool = False
+    is_largest_efficient: bool = False
+
+    @property
+    def device_hours(self) -> float:
+        return self.devices * self.seconds_to_target.value / _SECONDS_PER_HOUR
+
+    @property
+    def note(self) -> str:
+        return note_of(self.doubts, self.assumptions)
+
+    @property
+    def settled_by(self) -> str:
+        return "; ".join(what_settles(self.doubts))
 
 
-def _tried(row: Row) -> tuple[str, int, int]:
-    return row["task"], row["devices"], row["global_batch"]
+def recommendation(
+    convergence: Sequence[ConvergencePoint], workloads: Sequence[Workload], what_if: WhatIf | None
+) -> list[Option]:
+    """For each race, scenario and device count, the quickest option. Without a what-if, only measured ones."""
+    reached = [point for point in convergence if point.samples_to_target.is_known or point.seconds_to_target.is_known]
+    missed = {_attempted(point) for point in convergence if point.target_status is TargetStatus.NOT_REACHED}
+    missed -= {_attempted(point) for point in reached}  # Another recipe got there.
+    timed = by_key(workloads, lambda workload: (workload.setup.computation, workload.device_model))
+    # Another batch is no scenario here, as the batches are those that reached the target.
+    scenarios = [scenario for scenario in what_if.scenarios() if not scenario.batch] if what_if else [SAME_HARDWARE]
+    chosen = []
+    for points in grouped(reached, lambda point: (point.setup.race, point.device_model)):
+        for scenario in scenarios:
+            options = list(_measured(points)) if scenario == SAME_HARDWARE else []
+            measured_counts = {option.devices for option in options}  # A prediction never takes their place.
+            for point in points if what_if else ():
+                same_work = timed.get((point.setup.computation, point.device_model), [])
+                for option in _predicted(point, same_work, what_if or WhatIf(), scenario):
+                    if option.devices not in measured_counts and _attempted(point, option.devices) not in missed:
+                        options.append(option)
+            chosen += _judged(options, what_if or WhatIf(), scenario)
+    return chosen
 
 
-def _predicted(points: list[Row], timed: list[Workload], what_if: WhatIf, scenario: Scenario) -> Iterator[Row]:
-    for point in points:
-        alike = [one for one in timed if _learns_alike(point, one.first)]
-        on_data = [one for one in alike if one.first["dataset"] == point["dataset"]]
-        for workload in on_data or [one for one in alike if one.first["data_kind"].startswith("synthetic")]:
-            with contextlib.suppress(CannotPredictError):  # The table of predictions says why.
-                forecast = Forecast(workload, [], what_if, scenario)
-                counts = {*workload.counts, *what_if.counts(workload.counts)}
-                yield from _at_counts(point, forecast, counts if _is_exact(point) else counts & {point["devices"]})
+def _attempted(point: ConvergencePoint, devices: int | None = None) -> tuple[SeriesKey, int, int | None]:
+    return point.setup.race, devices or point.setup.devices, point.setup.global_batch
 
 
-def _is_exact(row: Row) -> bool:
-    return kind_of(row["sync"]).is_exact
-
-
-def _learns_alike(point: Row, timed: Row) -> bool:
-    return point["algorithm"] == timed["algorithm"] or (_is_exact(point) and _is_exact(timed))
-
-
-def _at_counts(point: Row, forecast: Forecast, counts: set[int]) -> Iterator[Row]:
-    source, samples = forecast.source, point["samples_to_target"]
-    largest = max(one.setup.batch for one in source.evidence.points)  # A larger one may not fit a device.
-    margin = math.log(point["samples_to_target_high"] / samples) if samples > 0 else NAN
-    for count in counts if samples > 0 else ():
-        batch, rest = divmod(point["global_batch"], count)
-        if rest or batch > largest:
-            continue
-        setup = forecast.setup(count, batch)
-        time, *ends = with_range(samples / forecast.speeds(setup))
-        down, up = (math.hypot(math.log(end / time), 0 if math.isnan(margin) else margin) for end in ends)
-        note, settled_by = forecast.notes(setup)
-        notes = [
-            note,
-            "the samples to target are of one run" * math.isnan(margin),
-            "the speed is that on synthetic data" * (source.first["dataset"] != point["dataset"]),
-        ]
-        yield point | {
-            "devices": count,
-            "algorithm": source.first["algorithm"],
-            "basis": PREDICTED,
-            **with_bounds(_TIME, [time, time / math.exp(down), time * math.exp(up)]),
-            "held_out_error": source.held_out["held_out_error"],
-            "note": "; ".join(filter(None, notes)),
-            "settled_by": settled_by,
-        }
-
-
-def _judged(found: list[Row], what_if: WhatIf, scenario: Scenario) -> list[Row]:
-    quickest = {row["devices"]: row for row in sorted(found, key=lambda row: -row[_TIME])}
-    rows: list[Row] = []
-    for count, row in sorted(quickest.items()):
-        hours = [count * row[f"{_TIME}{end}"] / 3600 for end in ("", "_low", "_high")]
-        costs = with_bounds("cost", [one * what_if.price(scenario) for one in hours])
-        figures = {"device_hours": hours[0], "efficiency": rows[0]["device_hours"] / hours[0] if rows else 1.0}
-        rows.append({"settled_by": ""} | row | costs | figures | {"scenario": str(scenario)})
-    if not rows:
-        return []
-    chosen = (
-        min(rows, key=lambda row: row[_TIME]),
-        min(rows, key=lambda row: row["device_hours"]),
-        [row for row in rows if row["efficiency"] >= what_if.least_efficiency][-1],
+def _as_option(point: ConvergencePoint) -> Option:
+    return Option(
+        setup=point.setup,
+        device_model=point.device_model,
+        parity=point.parity,
+        scenario=SAME_HARDWARE,
+        devices=point.setup.devices,
+        algorithm=point.setup.algorithm,
+        basis=point.setup.basis,
+        seconds_to_target=point.seconds_to_target,
+        doubts=point.doubts,
     )
-    return [row | {name: row is one for name, one in zip(CHOICES, chosen, strict=True)} for row in rows]
+
+
+def _measured(points: list[ConvergencePoint]) -> Iterator[Option]:
+    return (_as_option(point) for point in points if point.seconds_to_target.is_known and not point.unreliable)
+
+
+def _is_exact(algorithm: Algorithm) -> bool:
+    return kind_of(algorithm.sync).is_exact
+
+
+def _learns_alike(first: Algorithm, second: Algorithm) -> bool:
+    """Whether the samples that one needed to reach a target are those that the other would need."""
+    return first == second or (_is_exact(first) and _is_exact(second))
+
+
+def _predicted(point: ConvergencePoint, timed: list[Workload], what_if: WhatIf, scenario: Scenario) -> Iterator[Option]:
+    """`timed` are the workloads that compute what the point does."""
+    if not point.samples_to_target.is_known:
+        return
+    setup = point.setup
+    alike = [workload for workload in timed if _learns_alike(setup.algorithm, workload.setup.algorithm)]
+    on_its_data = [workload for workload in alike if workload.setup.dataset == setup.dataset]
+    on_synthetic = [workload for workload in alike if workload.setup.data.kind is DataKind.SYNTHETIC]
+    for workload in on_its_data or on_synthetic:
+        counts = {*workload.counts, *what_if.counts(workload.counts)}
+        if not _is_exact(setup.algorithm):  # It would learn otherwise on another number of devices.
+            counts &= {setup.devices}
+        with contextlib.suppress(CannotPredictError):
+            yield from _at_counts(point, Outlook(workload, [], what_if, scenario), scenario, counts)
+
+
+def _at_counts(point: ConvergencePoint, outlook: Outlook, scenario: Scenario, counts: set[int]) -> Iterator[Option]:
+    source, samples = outlook.source, point.samples_to_target
+    largest_batch = max(step.scale.batch for step in source.evidence.points)  # A larger one may not fit a device.
+    samples_margin = math.log(samples.high / samples.value) if samples.has_interval else 0
+    doubts = []
+    if not samples.has_interval:
+        doubts.append(Doubt(DoubtKind.ONE_REPEAT, "the samples to target are of one run"))
+    if source.setup.dataset != point.setup.dataset:
+        doubts.append(Doubt(DoubtKind.SYNTHETIC_SPEED, "the speed is that on synthetic data"))
+    for count in counts:
+        batch, remainder = divmod(point.setup.global_batch or 0, count)
+        if remainder or batch > largest_batch:
+            continue
+        scale = outlook.scale(count, batch)
+        yield replace(
+            _as_option(point),
+            scenario=scenario,
+            devices=count,
+            algorithm=source.setup.algorithm,
+            basis=Basis.PREDICTED,
+            seconds_to_target=_widened(outlook.seconds_for(samples.value, scale), samples_margin),
+            doubts=(*outlook.doubts(scale), *doubts),
+            assumptions=tuple(outlook.assumptions),
+            held_out=source.held_out,
+        )
+
+
+def _widened(seconds: Estimate, log_margin: float) -> Estimate:
+    """With an independent error added to its range."""
+    down, up = (math.hypot(math.log(end / seconds.value), log_margin) for end in (seconds.low, seconds.high))
+    return Estimate(seconds.value, seconds.value / math.exp(down), seconds.value * math.exp(up))
+
+
+def _judged(options: list[Option], what_if: WhatIf, scenario: Scenario) -> list[Option]:
+    """The quickest option on each number of devices, with its cost and its standing among them."""
+    slowest_first = sorted(options, key=lambda option: -option.seconds_to_target.value)
+    by_count = {option.devices: option for option in slowest_first}
+    quickest = [by_count[count] for count in sorted(by_count)]
+    if not quickest:
+        return []
+    efficiencies = {option.devices: quickest[0].device_hours / option.device_hours for option in quickest}
+    fastest = min(quickest, key=lambda option: option.seconds_to_target.value)
+    cheapest = min(quickest, key=lambda option: option.device_hours)
+    largest_efficient = max(count for count in efficiencies if efficiencies[count] >= what_if.least_efficiency)
+    return [
+        replace(
+            option,
+            cost=option.seconds_to_target.times(option.devices * what_if.price(scenario) / _SECONDS_PER_HOUR),
+            efficiency=efficiencies[option.devices],
+            is_fastest=option is fastest,
+            is_cheapest=option is cheapest,
+            is_largest_efficient=option.devices == largest_efficient,
+        )
+        for option in quickest
+    ]

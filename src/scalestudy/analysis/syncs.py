@@ -1,58 +1,116 @@
 """Ranks the algorithms that ran the same point: by time to target, or by throughput where there is no target."""
 
-import math
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
 
-import pandas as pd
-
-from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
-from scalestudy.analysis.intervals import difference, logs_behind
-from scalestudy.analysis.points import Row
-
-BY_TIME, BY_SPEED = "seconds_to_target", "samples_per_second"
-FIRST, TIED, BEHIND, UNDECIDED = "first", "within noise", "behind", "no interval"
-_FIGURES = (BY_TIME, "speedup_to_target", BY_SPEED, "speedup", "efficiency")
-_COLUMNS = (
-    *("contest", "algorithm", "rank", "ranked_by", "verdict"),
-    *(f"{name}{end}" for name in _FIGURES for end in ("", "_low", "_high")),
-    *("parity", "test_accuracy", "bytes_per_step", "baseline_samples_per_second", "baseline", "time_baseline"),
-    *("series", "data_kind", "is_baseline", "basis", "repeats", "device_model", "transport", "unreliable", "note"),
-)
+from scalestudy.analysis.convergence import ConvergencePoint
+from scalestudy.analysis.intervals import ratio
+from scalestudy.analysis.parity import Parity
+from scalestudy.analysis.points import Baseline, Point
+from scalestudy.analysis.scaling import ScalingPoint
+from scalestudy.core.grouping import grouped
+from scalestudy.results.estimate import NAN, NO_ESTIMATE, Estimate
+from scalestudy.results.run import TargetStatus
+from scalestudy.results.setup import Basis, Setup
 
 
-def sync_table(scaling: pd.DataFrame, convergence: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
-    learnt = {_place(row): row for row in convergence.to_dict("records") if row["listed"]}
-    contests = defaultdict(list)
-    for row in scaling.to_dict("records"):
-        if row["devices"] > 1 and row["basis"] == "measured":
-            contests[row["contest"], row["devices"], row["global_batch"]].append(row | learnt.get(_place(row), {}))
-    rows = []
-    for entrants in contests.values():
-        for model in sorted({row["device_model"] for row in entrants} - {""}):
-            same = [row for row in entrants if row["device_model"] in (model, "")]
-            rows += _ranked(same) if len(same) > 1 else []
-    return pd.DataFrame(rows, columns=[*axes, *_COLUMNS]).astype({"rank": "Int64"})
+class Figure(StrEnum):
+    """What two points can be compared in."""
+
+    TIME = "seconds_to_target"
+    SPEED = "samples_per_second"
 
 
-def _place(row: Row) -> tuple[object, ...]:
-    return row["series"], row["devices"], row["global_batch"], row["device_model"]
+class Placing(StrEnum):
+    FIRST = "first"
+    TIED = "within noise"
+    BEHIND = "behind"
+    UNDECIDED = "no interval"
+    NOT_REACHED = "not reached"
+    NOT_MEASURED = "not measured"
 
 
-def _ranked(rows: list[Row]) -> list[Row]:
-    """One that missed the target has no rank, however fast it ran."""
-    by, sign = (BY_TIME, 1) if rows[0].get("target") else (BY_SPEED, -1)
-    ranked = sorted((row for row in rows if pd.notna(row[by])), key=lambda row: sign * row[by])
-    found = [
-        row | {"rank": rank, "verdict": FIRST if rank == 1 else _against(row, ranked[0], by)}
-        for rank, row in enumerate(ranked, start=1)
+@dataclass(frozen=True)
+class Standing:
+    """One algorithm among those that ran one point."""
+
+    timed: ScalingPoint
+    learnt: ConvergencePoint | None
+    rank: int | None = None
+    verdict: Placing = Placing.NOT_MEASURED
+
+    @property
+    def point(self) -> Point:
+        return self.learnt or self.timed
+
+    @property
+    def setup(self) -> Setup:
+        return self.timed.setup
+
+    @property
+    def ranked_by(self) -> Figure:
+        return Figure.TIME if self.setup.target else Figure.SPEED
+
+    @property
+    def figure(self) -> Estimate:
+        return self.seconds_to_target if self.ranked_by is Figure.TIME else self.timed.speed.per_second
+
+    @property
+    def seconds_to_target(self) -> Estimate:
+        return self.learnt.seconds_to_target if self.learnt else NO_ESTIMATE
+
+    @property
+    def speedup_to_target(self) -> Estimate:
+        return self.learnt.speedup_to_target if self.learnt else NO_ESTIMATE
+
+    @property
+    def time_baseline(self) -> Baseline | None:
+        return self.learnt.time_baseline if self.learnt else None
+
+    @property
+    def parity(self) -> Parity | None:
+        return self.learnt.parity if self.learnt else None
+
+    @property
+    def test_accuracy(self) -> float:
+        return self.learnt.test_accuracy if self.learnt else NAN
+
+
+def sync_standings(scaling: Sequence[ScalingPoint], convergence: Sequence[ConvergencePoint]) -> list[Standing]:
+    learnt = {(point.line, point.setup.size): point for point in convergence if point.setup.listed}
+    entrants = [
+        Standing(point, learnt.get((point.line, point.setup.size)))
+        for point in scaling
+        if point.setup.devices > 1 and point.setup.basis is Basis.MEASURED
     ]
-    for row in rows:
-        if pd.isna(row[by]):
-            found.append(row | {"verdict": NOT_REACHED if row.get("target_status") == NOT_REACHED else NOT_MEASURED})
-    return [row | {"ranked_by": by} for row in found]
+    standings = []
+    for contest in grouped(entrants, lambda entrant: (entrant.setup.contest, entrant.setup.size)):
+        for model in sorted({entrant.timed.device_model for entrant in contest} - {""}):
+            # One that has not run has no device model yet, and is listed under each.
+            rivals = [entrant for entrant in contest if entrant.timed.device_model in (model, "")]
+            if len(rivals) > 1:
+                standings += _ranked(rivals)
+    return standings
 
 
-def _against(row: Row, first: Row, by: str) -> str:
-    _, low, high = difference(*(logs_behind(one[by], one[f"{by}_high"], one["repeats"]) for one in (row, first)))
-    return UNDECIDED if math.isnan(low) else TIED if low <= 0 <= high else BEHIND
+def _ranked(rivals: list[Standing]) -> list[Standing]:
+    """One that missed the target has no rank, however fast it ran."""
+    sign = 1 if rivals[0].ranked_by is Figure.TIME else -1
+    in_order = sorted((rival for rival in rivals if rival.figure.is_known), key=lambda rival: sign * rival.figure.value)
+    standings = [
+        replace(rival, rank=rank, verdict=Placing.FIRST if rank == 1 else _against(rival, in_order[0]))
+        for rank, rival in enumerate(in_order, start=1)
+    ]
+    for rival in rivals:
+        if not rival.figure.is_known:
+            has_missed = rival.learnt is not None and rival.learnt.target_status is TargetStatus.NOT_REACHED
+            standings.append(replace(rival, verdict=Placing.NOT_REACHED if has_missed else Placing.NOT_MEASURED))
+    return standings
+
+
+def _against(rival: Standing, first: Standing) -> Placing:
+    gap = ratio(rival.figure, first.figure)
+    if not gap.has_interval:
+        return Placing.UNDECIDED
+    return Placing.TIED if gap.low <= 1 <= gap.high else Placing.BEHIND

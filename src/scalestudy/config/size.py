@@ -17,7 +17,7 @@ from scalestudy.core.errors import StudyError
 from scalestudy.sync.catalogue import kind_of
 
 MOST_CELLS = 100_000
-MOST_PREDICTIONS = 1_000_000  # A what-if may ask this many of each series.
+MOST_PREDICTIONS = 10_000  # A what-if may ask this many of each series. Each takes a few milliseconds.
 # The series that differ only in these axes share their baseline, so the lengths do not simply multiply.
 _AXES_OF_POINTS = ("sync", "scaling", "lr_rule", "devices", "global_batch")
 _DEFAULT_WHAT_IF_COUNTS = 3  # At least one measured device count, and twice and four times the largest.
@@ -31,7 +31,12 @@ def check_size(study: Study) -> None:
             f"experiments.{max(sizes, key=sizes.__getitem__)}: the study has {cells:,} cells, over the limit of "
             f"{MOST_CELLS:,}; shorten the lists or lower `repeats`"
         )
-    predictions = _count_predictions(study.what_if) if study.what_if else 0
+    if study.what_if:
+        check_what_if_size(study.what_if)
+
+
+def check_what_if_size(what_if: WhatIfConfig) -> None:
+    predictions = _count_predictions(what_if)
     if predictions > MOST_PREDICTIONS:
         raise StudyError(
             f"what_if: its lists make {predictions:,} combinations, over the limit of {MOST_PREDICTIONS:,}; "

@@ -11,7 +11,7 @@ AXES_OF_EVERY_TABLE = (
     *("sync", "scaling", "devices", "global_batch"),
 )
 PARAM_PREFIX = "param_"  # Tells a param from an axis or a column of the same name.
-UNKNOWN = "unknown"  # The dataset and the sync of a command that names none.
+UNKNOWN = "unknown"  # A setting that a command or a published table does not state.
 
 
 @dataclass(frozen=True)

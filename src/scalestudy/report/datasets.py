@@ -11,12 +11,12 @@ MOST_NAMES = 5
 
 def headline(summary: dict[str, Any]) -> str:
     totals = {split: sum(counts) for split, counts in summary["images_per_class"].items()}
-    splits = ", ".join(
-        f"{count:,} {split}{' (carved from train)' * (split in summary.get('carved', []))}"
-        for split, count in totals.items()
-    )
-    classes = f"{summary['classes']:,} class{'es' * (summary['classes'] != 1)}"
-    return f"{counted(sum(totals.values()), 'image')} in {classes}, from {summary['kind']}: {splits}"
+    splits = []
+    for split, count in totals.items():
+        origin = " (carved from train)" if split in summary.get("carved", []) else ""
+        splits.append(f"{count:,} {split}{origin}")
+    classes = "1 class" if summary["classes"] == 1 else f"{summary['classes']:,} classes"
+    return f"{counted(sum(totals.values()), 'image')} in {classes}, from {summary['kind']}: {', '.join(splits)}"
 
 
 def class_rows(summary: dict[str, Any]) -> list[tuple[Any, ...]]:
@@ -26,7 +26,7 @@ def class_rows(summary: dict[str, Any]) -> list[tuple[Any, ...]]:
 
 def remarks(summary: dict[str, Any]) -> Iterator[str]:
     for reason, skipped in summary["skipped"].items():
-        more = f" and {skipped['count'] - MOST_NAMES:,} more" * (skipped["count"] > MOST_NAMES)
+        more = f" and {skipped['count'] - MOST_NAMES:,} more" if skipped["count"] > MOST_NAMES else ""
         yield f"skipped {skipped['count']:,} ({reason}): {', '.join(skipped['names'][:MOST_NAMES])}{more}"
     yield from summary["warnings"]
 

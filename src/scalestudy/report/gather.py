@@ -1,73 +1,61 @@
 """Takes a study's cells through the analysis, to all that its report is made from."""
 
 from collections import defaultdict
+from dataclasses import replace
+from typing import Any
 
-import pandas as pd
-
-from scalestudy.analysis.batches import batch_table
-from scalestudy.analysis.convergence import convergence_table
-from scalestudy.analysis.network import network_table
-from scalestudy.analysis.predictions import prediction_table, unmeasured
-from scalestudy.analysis.recommendation import recommendation_table
-from scalestudy.analysis.scaling import scaling_table
-from scalestudy.analysis.scenarios import WhatIf
-from scalestudy.analysis.syncs import sync_table
-from scalestudy.analysis.workloads import workloads
+from scalestudy.analysis.batches import batch_limits
+from scalestudy.analysis.convergence import convergence_points
+from scalestudy.analysis.forecast.predictions import predictions
+from scalestudy.analysis.forecast.scenarios import WhatIf
+from scalestudy.analysis.forecast.workloads import workloads
+from scalestudy.analysis.network import network_paths
+from scalestudy.analysis.recommendation import recommendation
+from scalestudy.analysis.scaling import scaling_points
+from scalestudy.analysis.syncs import sync_standings
 from scalestudy.config.devices import load_devices
 from scalestudy.config.schema import Study
-from scalestudy.core.cell import NETWORK
 from scalestudy.core.files import read_json
-from scalestudy.plan.state import Plan, unstarted_status
-from scalestudy.report.findings import Failure, Findings, Repeat
-from scalestudy.results.cells import cell_tables
-from scalestudy.results.trials import tuning_table
+from scalestudy.core.measures import Measure
+from scalestudy.plan.state import Plan
+from scalestudy.report.findings import CellPointers, Failure, Findings
+from scalestudy.results.cells import read_runs
+from scalestudy.results.columns import axis_columns
+from scalestudy.results.trials import read_trials
 from scalestudy.store.attempts import StoredCell
-from scalestudy.store.curves import learning_curve
 from scalestudy.study.matrix import table_axes
 from scalestudy.tasks.images.named_datasets import SOURCES
 
 
 def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
-    axes = [axis.name for axis in table_axes(plan.study)]
-    statuses = plan.statuses(driver_running) | {"": unstarted_status(driver_running)}
-    curves = {
-        name: learning_curve(stored)
-        for name, stored in plan.stored.items()
-        if plan.cells[name].cell.measure == "convergence"
-    }
-    cells, runs = cell_tables(plan, axes, statuses, curves)
-    scaling, convergence = scaling_table(runs, axes), convergence_table(runs[runs["measure"] == "convergence"], axes)
-    network, tuning = network_table(cells[cells["measure"] == NETWORK]), tuning_table(plan.tuning, axes, statuses)
-    what_if, timed = _what_if(plan.study), workloads(scaling, network)
-    predictions = prediction_table(timed, axes, what_if or WhatIf(), what_if.scenarios() if what_if else [])
+    runs = read_runs(plan, driver_running)
+    trials = read_trials(plan.tuning.searches.values(), runs.statuses)
+    scaling = scaling_points(runs.in_series)
+    convergence = convergence_points([run for run in runs.in_series if run.setup.measure is Measure.CONVERGENCE])
+    network = network_paths(runs.cells)
+    what_if, fitted = _what_if(plan.study), workloads(scaling, network)
+    predicted = predictions(fitted, what_if, what_if.scenarios()) if what_if else []
     on_slurm = plan.store.slurm_marker.exists()
     return Findings(
         name=plan.study.name,
-        runs=runs,
-        cells=cells,
+        axes=axis_columns((axis.name, axis.is_param) for axis in table_axes(plan.study)),
+        cells=runs.cells,
         scaling=scaling,
         convergence=convergence,
-        syncs=sync_table(scaling, convergence, axes),
-        tuning=tuning,
-        batch=batch_table(convergence, tuning, axes),
+        syncs=sync_standings(scaling, convergence),
+        tuning=trials,
+        batch=batch_limits(convergence, trials),
         network=network,
-        predictions=unmeasured(predictions),
-        recommendation=recommendation_table(convergence, timed, what_if),
+        predictions=[prediction for prediction in predicted if not prediction.is_measured],
+        recommendation=recommendation(convergence, fitted, what_if),
         least_efficiency=(what_if or WhatIf()).least_efficiency,
-        repeats={name: _repeat(stored, on_slurm) for name, stored in plan.stored.items()},
-        curves={name: pd.DataFrame(curve) for name, curve in curves.items() if curve},
-        failures=[
-            Failure(name, reason, last.outcome.get("output", ""))
-            for name, stored in plan.stored.items()
-            if (reason := plan.failure(name))
-            for last in stored.attempts[-1:]
-        ],
+        runs=runs.in_series,
+        curves={name: curve for name, curve in runs.curves.items() if curve},
+        failures=_failures(plan),
+        pointers={name: _pointers(stored, on_slurm) for name, stored in plan.stored.items()},
         versions=_versions(plan),
-        datasets={
-            name: read_json(path) if (path := plan.store.dataset_summary(dataset.name)).exists() else None
-            for name, dataset in plan.sources.items()
-        },
-        credits=sorted({SOURCES[one.source].credit for one in plan.sources.values() if one.source in SOURCES}),
+        datasets=_dataset_summaries(plan),
+        credits=sorted({SOURCES[data.source].credit for data in plan.sources.values() if data.source in SOURCES}),
     )
 
 
@@ -75,26 +63,41 @@ def _what_if(study: Study) -> WhatIf | None:
     if study.what_if is None:
         return None
     node_size = study.what_if.devices_per_node or study.hardware.devices_per_node
-    return WhatIf(
-        **study.what_if.model_copy(update={"devices_per_node": node_size}).model_dump(), known_devices=load_devices()
-    )
+    what_if = WhatIf(**study.what_if.model_dump(), known_devices=load_devices())
+    return replace(what_if, devices_per_node=node_size)
 
 
-def _repeat(stored: StoredCell, on_slurm: bool) -> Repeat:
-    folder = stored.attempts[-1].folder if stored.attempts else ""
-    return Repeat(
-        str(folder), stored.attempts[-1].log("rank-0").name if folder else "", stored.repeat_command(on_slurm)
-    )
+def _failures(plan: Plan) -> list[Failure]:
+    return [
+        Failure(name, plan.failure(name), stored.attempts[-1].outcome.get("output", ""))
+        for name, stored in plan.stored.items()
+        if plan.failure(name)
+    ]
+
+
+def _pointers(stored: StoredCell, on_slurm: bool) -> CellPointers:
+    command = stored.repeat_command(on_slurm)
+    if not stored.attempts:
+        return CellPointers("", "", command)
+    latest = stored.attempts[-1]
+    return CellPointers(str(latest.folder), latest.log("rank-0").name, command)
 
 
 def _versions(plan: Plan) -> dict[str, list[str]]:
-    found = defaultdict(set)
+    """Of each piece of software, every version that some result recorded."""
+    versions = defaultdict(set)
     for stored in plan.stored.values():
-        if stored.result:
-            recorded = {key: stored.result.provenance.get(key) for key in ("scalestudy", "commit")}
-            for worker in stored.result.outcome.get("workers", []):
-                recorded |= worker["versions"]
-            for key, version in recorded.items():
-                if version:
-                    found[key].add(version)
-    return {key: sorted(versions) for key, versions in found.items()}
+        if stored.result is None:
+            continue
+        recorded = {key: stored.result.provenance.get(key) for key in ("scalestudy", "commit")}
+        for worker in stored.result.outcome.get("workers", []):
+            recorded |= worker["versions"]
+        for software, version in recorded.items():
+            if version:
+                versions[software].add(version)
+    return {software: sorted(versions[software]) for software in versions}
+
+
+def _dataset_summaries(plan: Plan) -> dict[str, dict[str, Any] | None]:
+    paths = {name: plan.store.dataset_summary(dataset.name) for name, dataset in plan.sources.items()}
+    return {name: read_json(path) if path.exists() else None for name, path in paths.items()}

@@ -2,87 +2,122 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeGuard
 
-import pandas as pd
+from scalestudy.results.estimate import SAMPLES, Estimate, Speed
+from scalestudy.results.setup import Basis
 
-Format = Callable[[Any], str]
+Format = Callable[[float], str]
 ABSENT = "\N{EN DASH}"
 
 
-def number(value: Any) -> str:
+def is_known(value: float | None) -> TypeGuard[float]:
+    return value is not None and not math.isnan(value)
+
+
+def number(value: float | None) -> str:
     """Three significant digits, and never an exponent."""
-    if pd.isna(value):
+    if not is_known(value):
         return ABSENT
     digits = 2 - math.floor(math.log10(abs(value))) if value else 0
     return f"{value:,.{max(0, digits)}f}"
 
 
-def megabytes(value: Any) -> str:
-    return ABSENT if pd.isna(value) else number(value / 1e6)
+def speed(value: Speed) -> str:
+    return f"{number(value.per_second.value)} {value.unit}/s"
 
 
-def milliseconds(seconds: Any) -> str:
-    return ABSENT if pd.isna(seconds) else number(1000 * seconds)
+def unusual_unit(value: Speed) -> str:
+    """What follows a speed in a column that is headed samples a second."""
+    return f" {value.unit}" if value.is_known and value.unit != SAMPLES else ""
 
 
-def duration(seconds: Any) -> str:
-    size, unit = (1, "s") if not seconds >= 600 else (60, "min") if seconds < 7200 else (3600, "h")
-    return ABSENT if pd.isna(seconds) else f"{number(seconds / size)} {unit}"
+def megabytes(size_bytes: float | None) -> str:
+    return number(size_bytes / 1e6) if is_known(size_bytes) else ABSENT
 
 
-def whole(value: Any) -> str:
-    return ABSENT if pd.isna(value) else "no bound" if math.isinf(value) else f"{value:,.0f}"
+def milliseconds(seconds: float) -> str:
+    return number(1000 * seconds)
 
 
-def rounded(value: Any) -> str:
+def duration(seconds: float) -> str:
+    if not is_known(seconds):
+        return ABSENT
+    if seconds < 600:
+        return f"{number(seconds)} s"
+    if seconds < 7200:
+        return f"{number(seconds / 60)} min"
+    return f"{number(seconds / 3600)} h"
+
+
+def whole(value: float | None) -> str:
+    if not is_known(value):
+        return ABSENT
+    return "no bound" if math.isinf(value) else f"{value:,.0f}"
+
+
+def rounded(value: float) -> str:
     """A count that is known to two digits at best."""
     return whole(float(f"{value:.2g}"))
 
 
-def setting(value: Any) -> str:
-    return ABSENT if pd.isna(value) else value if isinstance(value, str) else f"{value:.3g}"
+def setting(value: float | str | None) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:.3g}" if is_known(value) else ABSENT
 
 
-def times(value: Any) -> str:
-    return ABSENT if pd.isna(value) else f"{value:.2f}x" if value < 10 else f"{value:,.1f}x"
-
-
-def percent(value: Any) -> str:
-    return ABSENT if pd.isna(value) else f"{value:.0%}"
-
-
-def accuracy(value: Any) -> str:
-    return ABSENT if pd.isna(value) else f"{value:.2%}"
-
-
-def points(value: Any) -> str:
-    return ABSENT if pd.isna(value) else f"{100 * value:+.2f}"
-
-
-def layout(text: str) -> str:
-    """8+8+8+4 as 3 x 8 + 4."""
-    runs = [(len(list(same)), devices) for devices, same in itertools.groupby(text.split("+"))]
-    return " + ".join(f"{nodes} x {devices}" if nodes > 1 else devices for nodes, devices in runs) or ABSENT
-
-
-def with_interval(row: Mapping[Any, Any], column: str, write: Format) -> str:
-    value, low, high = row[column], row[f"{column}_low"], row[f"{column}_high"]
-    if pd.isna(value) or low == high or (row.get("is_baseline") and pd.isna(low)):
-        return write(value)
-    return f"{write(value)} ({'no interval' if pd.isna(low) else f'{write(low)} to {write(high)}'})"
-
-
-def with_range(value: Any, low: Any, high: Any, write: Format) -> str:
-    """A prediction. It has a sign and brackets of its own, so that it never looks like a measurement."""
-    if pd.isna(value):
+def times(value: float) -> str:
+    if not is_known(value):
         return ABSENT
-    return f"~{write(value)}" + f" [{write(low)} to {write(high)}]" * bool(low < high)
+    return f"{value:.2f}x" if value < 10 else f"{value:,.1f}x"
 
 
-def figure(row: Mapping[Any, Any], column: str, write: Format) -> str:
-    """Measured or predicted, as the row's basis says."""
-    if row["basis"] == "predicted":
-        return with_range(row[column], row[f"{column}_low"], row[f"{column}_high"], write)
-    return with_interval(row, column, write)
+def percent(value: float) -> str:
+    return f"{value:.0%}" if is_known(value) else ABSENT
+
+
+def accuracy(value: float) -> str:
+    return f"{value:.2%}" if is_known(value) else ABSENT
+
+
+def points(value: float) -> str:
+    """A difference of accuracies, in percentage points."""
+    return f"{100 * value:+.2f}" if is_known(value) else ABSENT
+
+
+def layout(devices_by_node: Sequence[int]) -> str:
+    """Writes 8, 8, 8 and 4 as 3 x 8 + 4."""
+    terms = []
+    for devices, equal_nodes in itertools.groupby(devices_by_node):
+        nodes = len(list(equal_nodes))
+        terms.append(f"{nodes} x {devices}" if nodes > 1 else str(devices))
+    return " + ".join(terms) or ABSENT
+
+
+def interval(estimate: Estimate, write: Format) -> str:
+    """What follows a measured figure. Empty for one that is exact or absent."""
+    if not estimate.is_known or estimate.low == estimate.high:
+        return ""
+    return f"({write(estimate.low)} to {write(estimate.high)})" if estimate.has_interval else "(no interval)"
+
+
+def with_interval(estimate: Estimate, write: Format, is_baseline: bool = False) -> str:
+    """A measurement. That a baseline of one run has no interval is said elsewhere."""
+    if is_baseline and not estimate.has_interval:
+        return write(estimate.value)
+    return f"{write(estimate.value)} {interval(estimate, write)}".strip()
+
+
+def with_range(estimate: Estimate, write: Format) -> str:
+    """A prediction. It has a sign and brackets of its own, so that it never looks like a measurement."""
+    if not estimate.is_known:
+        return ABSENT
+    if estimate.low < estimate.high:
+        return f"~{write(estimate.value)} [{write(estimate.low)} to {write(estimate.high)}]"
+    return f"~{write(estimate.value)}"
+
+
+def on_basis(estimate: Estimate, write: Format, basis: Basis) -> str:
+    return with_range(estimate, write) if basis is Basis.PREDICTED else with_interval(estimate, write)

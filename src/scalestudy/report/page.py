@@ -1,15 +1,15 @@
 """The report: one HTML file that opens offline."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import jinja2
-import pandas as pd
 from markupsafe import Markup, escape
 
-from scalestudy.analysis.convergence import FACTORS
-from scalestudy.core import words
-from scalestudy.core.cell import SERVER_SYNCS, TUNABLE
+from scalestudy.core.cell import SERVER_SYNCS
+from scalestudy.core.keys import Role
+from scalestudy.core.words import counted
 from scalestudy.report import datasets, numbers, summary
 from scalestudy.report.checklist import checks
 from scalestudy.report.findings import Findings
@@ -32,36 +32,40 @@ def fill(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     templates.filters["marked"] = _marked
-    templates.tests["absent"] = pd.isna
-    return templates.get_template(template).render(write=numbers, counted=words.counted, **values)
+    templates.tests["known"] = numbers.is_known
+    return templates.get_template(template).render(write=numbers, counted=counted, **values)
 
 
-def render(findings: Findings, drawings: dict[str, list[Drawing]], undrawn: dict[str, int]) -> str:
-    """Both by section."""
-    cells, points = findings.rows("cells"), findings.rows("scaling")
-    over_tcp = (row for row in cells if row["rdma_available"] and "tcp (" in row["transport"])
+def render(findings: Findings, drawings: Mapping[str, list[Drawing]], undrawn: Mapping[str, int]) -> str:
+    """The drawings, and the number of plots for which there was no room, are by section."""
+    cells = findings.cells
+    device_models = {run.place.device_model for run in cells} | {point.device_model for point in findings.scaling}
     return fill(
         "page.html",
         findings=findings,
-        rows=findings.rows,
         datasets=datasets,
         contents=summary.contents(findings),
         headlines=summary.headlines(findings),
-        pairs=summary.side_by_side(findings),
+        side_by_side=summary.side_by_side(findings),
         checks=checks(findings),
         sections={
             name: {
-                "title": one.title,
-                "answers": one.answers(findings),
+                "title": section.title,
+                "answers": section.answers(findings),
                 "plots": drawings[name],
                 "undrawn": undrawn[name],
             }
-            for name, one in SECTIONS.items()
+            for name, section in SECTIONS.items()
         },
-        factors=FACTORS,
-        tunable=TUNABLE,
-        fell_to_tcp=len({row["cell"] for row in over_tcp if row["sync"] not in SERVER_SYNCS}),
-        shared_nodes=any(row["exclusive"] is False for row in cells),
-        device_models=sorted({row["device_model"] for row in cells or points} - {""}),
-        hosts=sorted({host for row in cells for host in row["hosts"].split()}),
+        is_unfinished=any(run.status.is_to_come or run.role is Role.WAITING for run in (*cells, *findings.runs)),
+        fell_to_tcp=_count_fallen_to_tcp(findings),
+        shared_nodes=any(run.place.exclusive is False for run in cells),
+        device_models=sorted(device_models - {""}),
+        hosts=sorted({host for run in cells for host in run.place.host_names}),
     )
+
+
+def _count_fallen_to_tcp(findings: Findings) -> int:
+    """The cells that had a faster network. A parameter server knows nothing but TCP."""
+    over_tcp = (run for run in findings.cells if run.place.rdma_available and run.place.used_tcp)
+    return len({run.cell for run in over_tcp if run.setup.algorithm.sync not in SERVER_SYNCS})

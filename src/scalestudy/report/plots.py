@@ -3,13 +3,15 @@
 import io
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import matplotlib
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
+
+from scalestudy.results.estimate import Estimate
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers repeat the distinction for print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -29,7 +31,7 @@ GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1.3}
 
 
 class Plot(NamedTuple):
-    """Drawn only if there is room for it."""
+    """A plot that is not yet drawn, as the report may have no room for it."""
 
     title: str
     draw: Callable[[], Figure]
@@ -45,10 +47,16 @@ class Drawing(NamedTuple):
         return "<svg" + self.svg.partition("<svg")[2]
 
 
-def drawn(plot: Plot) -> Drawing:
-    svg, pdf = io.StringIO(), io.BytesIO()
+@contextmanager
+def report_style() -> Iterator[None]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        yield
+
+
+def drawn(plot: Plot) -> Drawing:
+    svg, pdf = io.StringIO(), io.BytesIO()
+    with report_style():
         figure = plot.draw()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         figure.set_layout_engine("none")  # It is laid out, which is most of the work.
@@ -57,8 +65,8 @@ def drawn(plot: Plot) -> Drawing:
 
 
 def shortened(label: str, most: int = 130) -> str:
-    """Matplotlib leaves a label that starts with an underscore out of the legend."""
-    label = " " * label.startswith("_") + label
+    if label.startswith("_"):  # Matplotlib would leave it out of the legend.
+        label = f" {label}"
     return label if len(label) <= most else f"{label[: most // 2]}...{label[-most // 2 :]}"
 
 
@@ -75,14 +83,21 @@ def look(place: int) -> dict[str, Any]:
     return {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
 
 
-def error_bars(rows: pd.DataFrame, column: str) -> list["pd.Series[float]"]:
-    return [(rows[column] - rows[f"{column}_low"]).abs(), (rows[f"{column}_high"] - rows[column]).abs()]
+def draw_estimates(axes: Any, places: Sequence[float], estimates: Sequence[Estimate], **style: Any) -> Any:
+    """With a bar for each interval."""
+    below = [abs(estimate.value - estimate.low) for estimate in estimates]
+    above = [abs(estimate.high - estimate.value) for estimate in estimates]
+    return axes.errorbar(places, [estimate.value for estimate in estimates], [below, above], **style)
 
 
 def plain_ticks(axis: Any) -> None:
     """For a logarithmic axis, whose usual labels need the mathematics that STYLE turns off."""
     write = EngFormatter(sep="")
     low, high = axis.get_data_interval()
-    between = "2345678" if high < 3 * low else "25" if high < 100 * low else ""
+    labelled_digits = ""  # Between the powers of ten, the ticks that start with these get a label.
+    if high < 3 * low:
+        labelled_digits = "2345678"
+    elif high < 100 * low:
+        labelled_digits = "25"
     axis.set_major_formatter(write)
-    axis.set_minor_formatter(lambda value, _: write(value) * (f"{value:e}"[0] in between))
+    axis.set_minor_formatter(lambda value, _: write(value) if f"{value:e}"[0] in labelled_digits else "")

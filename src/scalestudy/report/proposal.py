@@ -4,7 +4,8 @@ import html
 import re
 from collections.abc import Iterator
 
-from scalestudy.analysis.points import Row, grouped, is_absent
+from scalestudy.analysis.scaling import ScalingPoint
+from scalestudy.core.grouping import grouped
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import ABSENT, number, percent, times, whole, with_interval
 
@@ -15,38 +16,38 @@ _LATEX |= {mark: f"\\{mark}" for mark in "#$%&_{}"}
 
 def _tables(findings: Findings) -> Iterator[tuple[str, list[list[str]]]]:
     """A caption, and the rows under their header, for each series that has a result."""
-    for rows in grouped((row for row in findings.timed if row["repeats"]), "series", "device_model"):
-        first, repeats = rows[0], sorted({row["repeats"] for row in rows})
-        runs = " to ".join(map(str, sorted({repeats[0], repeats[-1]})))
-        caption = (
-            f"{first['series']}. Measured on {first['device_model'] or 'unstated devices'}, with {first['data_kind']}; "
-            f"the baseline is {first['baseline']}. Runs for each row: {runs}; "
-            "brackets are 95% intervals."
-        )
-        caption += " These timings are UNRELIABLE." * any(row["unreliable"] for row in rows)
-        caption += " Some rows are bound by their input." * any(row["input_bound"] for row in rows)
-        head = [
-            "Nodes",
-            "Devices",
-            "Global batch",
-            "Step (s)",
-            f"{first['unit'].capitalize()}/s",
-            "Speedup",
-            "Ideal",
-            "Efficiency",
-        ]
-        yield " ".join(caption.split()), [head, *map(_cells, rows)]
+    for line in grouped((point for point in findings.timed if point.repeats), lambda point: point.line):
+        speed = f"{line[0].speed.unit.name.capitalize()}/s"
+        head = ["Nodes", "Devices", "Global batch", "Step (s)", speed, "Speedup", "Ideal", "Efficiency"]
+        yield _caption(line), [head, *map(_row, line)]
 
 
-def _cells(row: Row) -> list[str]:
-    has_step = not is_absent(row["global_batch"]) and row["unit"] == "samples"
+def _caption(line: list[ScalingPoint]) -> str:
+    first = line[0]
+    fewest, most = min(point.repeats for point in line), max(point.repeats for point in line)
+    runs = f"{fewest} to {most}" if fewest < most else str(fewest)
+    caption = (
+        f"{first.setup.series}. Measured on {first.device_model or 'unstated devices'}, with {first.setup.data}; "
+        f"the baseline is {first.baseline}. Runs for each row: {runs}; brackets are 95% intervals."
+    )
+    if any(point.unreliable for point in line):
+        caption += " These timings are UNRELIABLE."
+    if any(point.input_bound for point in line):
+        caption += " Some rows are bound by their input."
+    return " ".join(caption.split())
+
+
+def _row(point: ScalingPoint) -> list[str]:
+    setup, speedup = point.setup, point.speedup
     return [
-        *(whole(row[key]) for key in ("nodes", "devices", "global_batch")),
-        number(row["global_batch"] / row["samples_per_second"] if has_step else None),
-        number(row["samples_per_second"]),
-        with_interval(row, "speedup", times).removesuffix(" (no interval)"),
-        f"{row['devices'] / row['baseline_devices']:g}x",
-        percent(row["efficiency"]),
+        whole(setup.nodes),
+        whole(setup.devices),
+        whole(setup.global_batch),
+        number(point.speed.seconds_for(setup.global_batch) if setup.global_batch else None),
+        number(point.speed.per_second.value),
+        with_interval(speedup, times) if speedup.has_interval else times(speedup.value),
+        f"{setup.devices / point.baseline_devices:g}x",
+        percent(point.efficiency.value),
     ]
 
 

@@ -7,6 +7,7 @@ from scalestudy.report.folder import write_report
 from scalestudy.report.gather import gather
 from scalestudy.report.summary import terminal_summary
 from scalestudy.results import outputs
+from scalestudy.results.columns import TABLES
 
 
 def publish(plan: Plan, driver_running: bool | None = None) -> str:
@@ -15,9 +16,11 @@ def publish(plan: Plan, driver_running: bool | None = None) -> str:
     with lock(folder / ".lock", "another job that is writing this report"):
         warning = name_clash(plan)
         findings = gather(plan, driver_running)
-        tables = {name: getattr(findings, name) for name in outputs.TABLES}
+        tables = {name: findings.table(name) for name in TABLES}
         outputs.write_stamp(folder, "")  # Until all files are new, none counts as current.
-        outputs.write_study_file(folder / "study.h5", plan.study.model_dump_json(), tables, plan.stored.values())
+        outputs.write_study_file(
+            folder / outputs.STUDY_FILE, plan.study.model_dump_json(), tables, plan.stored.values()
+        )
         write_report(findings, folder, tables)
         record_origin(plan)
         outputs.write_stamp(folder, plan.fingerprint)

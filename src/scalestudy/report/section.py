@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scalestudy.report.findings import Findings
 from scalestudy.report.plots import Plot
-from scalestudy.report.sentences import Answers
+from scalestudy.report.sentences import Answer
 
 
 class Headline(NamedTuple):
@@ -16,12 +16,12 @@ class Headline(NamedTuple):
 
 
 def not_measured(config: str, why: str = "") -> Headline:
-    return Headline(f"Not measured{why and f': {why}'}.", config)
+    return Headline(f"Not measured: {why}." if why else "Not measured.", config)
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    answers: Callable[[Findings], Answers] = lambda _: []
+    answers: Callable[[Findings], list[Answer]] = lambda _: []
     plots: Callable[[Findings], Iterable[Plot]] = lambda _: []
     headline: Callable[[Findings], Headline] | None = None  # Each of the seven questions has one, for the first screen.

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 import h5py
 
 from scalestudy import __version__
-from scalestudy.core.errors import StudyError
 from scalestudy.core.files import FORMAT_VERSION, replacing, write_text
+from scalestudy.results.columns import TABLES
 from scalestudy.store.attempts import StoredCell, read_spec
 from scalestudy.store.trace import open_trace
 
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLES = ("cells", "scaling", "convergence", "syncs", "tuning", "batch", "network", "predictions", "recommendation")
-FILES = (*(f"{name}.csv" for name in TABLES), "scaling.md", "scaling.tex", "study.h5", "report.html")
+STUDY_FILE = "study.h5"
+FILES = (*(f"{name}.csv" for name in TABLES), "scaling.md", "scaling.tex", STUDY_FILE, "report.html")
 _STAMP = ".stamp"
+_FORMULA = r"[\t\r]|\s*[=+@-]"
 
 
 def stamp_of(folder: Path) -> str:
@@ -37,15 +38,26 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
 
 
 def as_csv(table: "pd.DataFrame") -> str:
-    inert = table.copy()
+    """A spreadsheet would run a name that starts like a formula, so such a name gets a leading apostrophe."""
+    return _with_texts_changed(table, f"^(?={_FORMULA})", "'").to_csv(index=False)
+
+
+def without_formula_guard(table: "pd.DataFrame") -> "pd.DataFrame":
+    """Takes those apostrophes off a table that was read from its CSV."""
+    return _with_texts_changed(table, f"^'(?={_FORMULA})", "")
+
+
+def _with_texts_changed(table: "pd.DataFrame", pattern: str, replacement: str) -> "pd.DataFrame":
+    """A copy, with the replacement made in its headers and in all its texts."""
+    compiled = re.compile(pattern)
+
+    def changed(value: Any) -> Any:
+        return compiled.sub(replacement, value) if isinstance(value, str) else value
+
+    copy = table.copy()
     for column in table.select_dtypes(include=["object", "string"]):
-        inert[column] = table[column].map(_as_text)
-    return inert.rename(columns=_as_text).to_csv(index=False)
-
-
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r]|\s*[=+@-]", value) else value
+        copy[column] = table[column].map(changed).astype(table[column].dtype)
+    return copy.rename(columns=changed)
 
 
 def write_study_file(path: Path, config: str, tables: dict[str, "pd.DataFrame"], cells: Iterable[StoredCell]) -> None:
@@ -73,26 +85,12 @@ def write_study_file(path: Path, config: str, tables: dict[str, "pd.DataFrame"],
 
 
 def _write_column(group: Any, name: str, values: "pd.Series[Any]") -> None:
-    if values.dtype.kind in "iuf" and values.isna().any():
+    """HDF5 has no empty field. One is NaN among numbers or in a column that is all empty, and else the empty text."""
+    gaps = values.isna()
+    if gaps.any() and (values.dtype.kind in "iuf" or gaps.all()):
         group[name] = values.to_numpy(dtype=float, na_value=float("nan"))
     elif values.dtype.kind in "iufb":
         group[name] = values.to_numpy()
     else:
-        texts = ["" if absent else str(value) for value, absent in zip(values, values.isna(), strict=True)]
+        texts = ["" if absent else str(value) for value, absent in zip(values, gaps, strict=True)]
         group.create_dataset(name, data=texts, dtype=h5py.string_dtype())
-
-
-def read_tables(path: Path, names: Iterable[str]) -> dict[str, "pd.DataFrame"]:
-    import pandas as pd
-
-    def column(data: Any) -> Any:
-        return data.asstr()[()] if data.dtype.kind == "O" else data[()]
-
-    try:
-        with open_trace(path) as file:
-            return {
-                name: pd.DataFrame({key: column(data) for key, data in file[f"tables/{name}"].items()})
-                for name in names
-            }
-    except KeyError as error:
-        raise StudyError(f"{path} is not a study.h5 ({error})") from None

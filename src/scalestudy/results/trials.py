@@ -1,54 +1,34 @@
-"""What each candidate's trials gave."""
+"""The way in for tuning: what the trials of each candidate gave."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-import pandas as pd
-
-from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED, REACHED
-from scalestudy.core.cell import COMMAND, TUNABLE, Cell
-from scalestudy.plan.tuning import Candidate, Searches
-from scalestudy.study.axes import UNKNOWN
-
-_COLUMNS = (
-    *TUNABLE,
-    *("status", "val_accuracy", "val_loss", "target_status", "samples_to_target", "seconds_to_target"),
-    *("winner", "note", "cells", "family"),
-)
+from scalestudy.plan.tuning import Candidate, Search
+from scalestudy.results.entries import setup_of
+from scalestudy.results.run import Status, TargetStatus, TriedRecipe
 
 
-def recipe_of(cell: Cell) -> dict[str, Any]:
-    if cell.engine == COMMAND:
-        return {"lr": cell.lr or None, "augmentation": UNKNOWN, "warmup_epochs": cell.warmup_epochs or None}
-    return {key: getattr(cell, key) for key in TUNABLE}
+def read_trials(searches: Iterable[Search], statuses: Mapping[str, Status]) -> list[TriedRecipe]:
+    return [_tried(search, candidate, statuses) for search in searches for candidate in search.candidates]
 
 
-def tuning_table(tuning: Searches, axes: Sequence[str], statuses: dict[str, str]) -> pd.DataFrame:
-    """A row for each candidate at each point."""
-    shown = [axis for axis in axes if axis not in ("recipe", "base_lr", "lr_rule")]
-    rows = []
-    for search in tuning.searches.values():
-        for candidate in search.candidates:
-            first, names = candidate.trials[0], [trial.cell.name for trial in candidate.trials]
-            rows.append(
-                {axis: (first.params | first.axes).get(axis) for axis in shown}
-                | recipe_of(first.cell)
-                | {figure: candidate.at_end(figure) for figure in ("val_accuracy", "val_loss")}
-                | {
-                    "status": next((statuses[name] for name in names if statuses[name] != "done"), "done"),
-                    "target_status": _target_status(candidate),
-                    "samples_to_target": candidate.to_target("samples"),
-                    "seconds_to_target": candidate.to_target("train_seconds"),
-                    "winner": candidate is search.winner,
-                    "note": "; ".join(search.notes(candidate)) if candidate is search.winner else "",
-                    "cells": " ".join(names),
-                    "family": str(first.family),
-                }
-            )
-    return pd.DataFrame(rows, columns=list(dict.fromkeys([*shown, *_COLUMNS])))
+def _tried(search: Search, candidate: Candidate, statuses: Mapping[str, Status]) -> TriedRecipe:
+    names = tuple(trial.cell.name for trial in candidate.trials)
+    is_winner = candidate is search.winner
+    return TriedRecipe(
+        setup=setup_of(candidate.trials[0], candidate.experiment),
+        cell_names=names,
+        status=next((statuses[name] for name in names if statuses[name] is not Status.DONE), Status.DONE),
+        val_accuracy=candidate.at_end("val_accuracy"),
+        val_loss=candidate.at_end("val_loss"),
+        target_status=_target_status(candidate, [statuses[name] for name in names]),
+        samples_to_target=candidate.to_target("samples"),
+        seconds_to_target=candidate.to_target("train_seconds"),
+        winner=is_winner,
+        note="; ".join(search.notes(candidate)) if is_winner else "",
+    )
 
 
-def _target_status(candidate: Candidate) -> str:
-    if not (candidate.experiment.target and set(candidate.statuses) <= {"done", "diverged"}):
-        return NOT_MEASURED
-    return REACHED if candidate.has_reached else NOT_REACHED
+def _target_status(candidate: Candidate, statuses: list[Status]) -> TargetStatus:
+    if candidate.experiment.target is None or not all(status.is_measured for status in statuses):
+        return TargetStatus.NOT_MEASURED
+    return TargetStatus.REACHED if candidate.has_reached else TargetStatus.NOT_REACHED

@@ -14,10 +14,8 @@ from scalestudy.config.experiments import (
 )
 from scalestudy.config.schema import Study
 from scalestudy.core.cell import TUNABLE
-from scalestudy.core.keys import AXES_OF_EVERY_TABLE, UNKNOWN
+from scalestudy.core.keys import AXES_OF_EVERY_TABLE
 from scalestudy.core.measures import Measure
-
-__all__ = ["UNKNOWN"]
 
 FIXED = "fixed"  # The scaling of an experiment that sets `global_batch`.
 # The values of the axis `recipe`. The last is that of a time baseline which is no other point of its series.

@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 
 import pytest
@@ -7,9 +6,9 @@ from pictures import write
 from support import COMMAND, ROOT, StudyFolder, run, study_of, succeeded, wait_for
 
 from scalestudy.cli.main import main
-from scalestudy.config.command_validation import TAKEN
 from scalestudy.config.load import load_study
 from scalestudy.launch.environments import Environment
+from scalestudy.results.columns import HEADERS
 from scalestudy.store.attempts import Attempt
 from scalestudy.store.rank_trace import read_rank_trace
 
@@ -145,7 +144,4 @@ def test_the_worked_example_is_tuned_and_reported(tmp_path):
     assert folder.table("scaling")["samples_per_second"].gt(0).all()
 
     columns = {column for path in tmp_path.glob("results/trial/*.csv") for column in folder.table(path.stem)}
-    placeholders = (
-        "model|dataset|sync|devices|nodes|devices_per_node|global_batch|batch_per_device|lr|seed|warmup_epochs"
-    )
-    assert [one for one in columns if not (TAKEN.fullmatch(one) or re.fullmatch(placeholders, one))] == []
+    assert columns <= HEADERS, "a param could clash with a column that is not declared"

@@ -2,8 +2,6 @@ import pandas as pd
 import pytest
 from support import ROOT
 
-from scalestudy.results.published.accuracies import convergence_of
-from scalestudy.results.published.claim import Published
 from scalestudy.cli.main import main
 
 # Top-1 errors of ResNet-50, from Goyal et al. 2017 (arXiv 1706.02677).
@@ -52,6 +50,7 @@ def test_an_audit_never_replaces_its_own_table(saved):
 
 def test_a_standard_error_is_not_taken_for_a_deviation(saved):
     path = saved("batch size,accuracy,std error,runs\n256,76.3,0.2,5\n8192,76.2,0.2,5")
-    _, point = convergence_of(Published.read([path], None).scores, None, 0.005).to_dict("records")
+    assert main(["audit", str(path), "--out", "out"]) == 0
+    _, point = pd.read_csv("out/convergence.csv").to_dict("records")
     assert point["accuracy_difference_high"] == pytest.approx(-0.001 + 2.306 * 0.002 * 2**0.5, abs=1e-5)
     assert point["parity"] == "inconclusive"

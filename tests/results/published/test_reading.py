@@ -2,9 +2,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from scalestudy.results.published.claim import Published
-from scalestudy.results.published.series import scaling_of
 from scalestudy.core.errors import StudyError
+from scalestudy.report.audit import of_speeds
+from scalestudy.results.published.claim import Published
 
 EXPECTED = {("AlexNet", 1, 457.5), ("AlexNet", 8, 2852.0), ("VGG", 1, 30.0), ("VGG", 8, 233.0)}
 FORMS = {
@@ -20,6 +20,10 @@ FORMS = {
     "each": "model,nodes,GPUs per node,images/sec/GPU\nAlexNet,1,1,457.5"
     "\nAlexNet,2,4,356.5\nVGG,1,1,30\nVGG,2,4,29.125",
 }
+
+
+def scaling_of(path):
+    return of_speeds(Published.read([path], None), [path], 1).table("scaling")
 
 
 def speeds(path, decimal=None):
@@ -79,7 +83,7 @@ def test_a_number_is_read_rightly_or_called_ambiguous(saved, digits, places, mar
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(saved, text, message):
     with pytest.raises(StudyError, match=message):
-        scaling_of(Published.read([saved(text)], None).speeds, 1)
+        scaling_of(saved(text))
 
 
 def test_a_footnote_s_mark_does_not_join_a_header_s_count(saved):
@@ -89,7 +93,7 @@ def test_a_footnote_s_mark_does_not_join_a_header_s_count(saved):
 
 def test_rows_find_their_series_and_equal_ones_are_repeats(saved):
     rows = "1,64,224,10,1\n1,64,224,30,2\n4,64,224,45,1\n4,16,224,30,1\n1,64,299,5,1\n4,64,299,10,1"
-    table, _ = scaling_of(Published.read([saved(f"GPUs,batch per GPU,size,speed,run\n{rows}")], None).speeds, 1)
+    table = scaling_of(saved(f"GPUs,batch per GPU,size,speed,run\n{rows}"))
     assert table[table["devices"] == 4][["series", "speedup"]].to_numpy().tolist() == [
         ["table, 224, weak", 3],
         ["table, 224, strong", 2],
@@ -109,5 +113,5 @@ def test_rows_find_their_series_and_equal_ones_are_repeats(saved):
     ],
 )
 def test_set_ups_that_differ_are_never_pooled_or_lost(saved, text, speedups):
-    table, _ = scaling_of(Published.read([saved(text)], None).speeds, 1)
+    table = scaling_of(saved(text))
     assert table[table["devices"] == 8]["speedup"].tolist() == pytest.approx(speedups)

@@ -1,25 +1,31 @@
 """Are accuracy and loss the same after the same number of epochs?"""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from scalestudy.analysis.convergence import NOT_MEASURED
-from scalestudy.analysis.parity import FAILS, HOLDS, INCONCLUSIVE, MOST_REPEATS
-from scalestudy.analysis.points import Row
+from scalestudy.analysis.convergence import ConvergencePoint
+from scalestudy.analysis.parity import MOST_REPEATS, Parity
+from scalestudy.core.grouping import by_key, grouped
+from scalestudy.core.keys import SeriesKey
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import accuracy, number, points, with_interval
+from scalestudy.report.numbers import accuracy, is_known, number, points, with_interval
 from scalestudy.report.plots import GUIDE, Plot, look, plain_ticks
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import Answers, capital, caveats, largest_points, size_of, where
+from scalestudy.report.selection import largest_by_series
+from scalestudy.report.sentences import Answer, capital, caveats, device_noun, where
+from scalestudy.results.run import Run, Status
+from scalestudy.results.setup import Basis
+from scalestudy.store.trace import CurvePoint
 
-_VERDICTS = {FAILS: "fails", INCONCLUSIVE: "is inconclusive", HOLDS: "holds"}  # The worst first.
-_NAMES = {
+Curves = Mapping[str, list[CurvePoint]]
+
+_VERDICTS = {Parity.FAILS: "fails", Parity.INCONCLUSIVE: "is inconclusive", Parity.HOLDS: "holds"}  # The worst first.
+_AXIS_NAMES = {
     "epoch": "Epoch",
     "step": "Step",
     "train_seconds": "Training time (s)",
@@ -28,113 +34,136 @@ _NAMES = {
 }
 
 
-def _largest(findings: Findings) -> list[tuple[Row, Row]]:
-    return list(largest_points(row for row in findings.rows("convergence") if row["listed"]))
+def _listed(findings: Findings) -> list[ConvergencePoint]:
+    return [point for point in findings.convergence if point.setup.listed]
 
 
-def judged(findings: Findings) -> list[Row]:
+def _baselines(findings: Findings) -> dict[SeriesKey, list[ConvergencePoint]]:
+    """A series has one for each device model."""
+    return by_key(
+        (point for point in findings.convergence if point.setup.is_baseline), lambda point: point.setup.series
+    )
+
+
+def _baseline_of(point: ConvergencePoint, baselines: dict[SeriesKey, list[ConvergencePoint]]) -> ConvergencePoint:
+    of_series = baselines[point.setup.series]
+    return next((baseline for baseline in of_series if baseline.line == point.line), of_series[0])
+
+
+def judged(findings: Findings) -> list[ConvergencePoint]:
     """Real devices, if any were compared. A simulated batch study is meant to go beyond where parity ends."""
-    rows = [row for row in findings.rows("convergence") if row["listed"] and row["parity"] in _VERDICTS]
-    return [row for row in rows if row["basis"] == "measured"] or rows
+    compared = [point for point in _listed(findings) if point.parity in _VERDICTS]
+    return [point for point in compared if point.setup.basis is Basis.MEASURED] or compared
 
 
 def headline(findings: Findings) -> Headline:
-    if not (rows := judged(findings)):
+    compared = judged(findings)
+    if not compared:
         return not_measured("{measure: convergence, model: lenet, dataset: mnist-5k, devices: [1, 2], epochs: 5}")
-    counts = Counter(row["parity"] for row in rows)
+    largest = max(compared, key=lambda point: (point.setup.size, -list(_VERDICTS).index(point.parity)))
+    text = _parity(largest, _baseline_of(largest, _baselines(findings)))
+    if len(compared) == 1:
+        return Headline(capital(text))
+    counts = Counter(point.parity for point in compared)
     verdicts = ", ".join(f"{words} at {counts[verdict]:,}" for verdict, words in _VERDICTS.items() if counts[verdict])
-    point = max(rows, key=lambda row: (size_of(row), -list(_VERDICTS).index(row["parity"])))
-    base = next(
-        row
-        for row in findings.rows("convergence")
-        if row["is_baseline"] and all(row[key] == point[key] for key in ("series", "device_model"))
-    )
-    text = _parity(point, base)
-    return Headline(
-        f"Of {len(rows):,} points, parity {verdicts}. At the largest, {text}" if rows[1:] else capital(text)
-    )
+    return Headline(f"Of {len(compared):,} points, parity {verdicts}. At the largest, {text}")
 
 
-def answers(findings: Findings) -> Answers:
-    return [
-        (row["series"], _parity(row, base) + caveats(row, _of_baseline(row, base), timed=False))
-        for row, base in _largest(findings)
-    ]
+def answers(findings: Findings) -> list[Answer]:
+    baselines = _baselines(findings)
+    return [_answer(point, _baseline_of(point, baselines)) for point in largest_by_series(_listed(findings))]
 
 
-def _of_baseline(row: Row, base: Row) -> str:
-    return f"for the baseline, {base['tuning_note']}" if base["tuning_note"] and not row["is_baseline"] else ""
+def _answer(point: ConvergencePoint, baseline: ConvergencePoint) -> Answer:
+    notes = [point.note]
+    if baseline.setup.tuning_note and not point.setup.is_baseline:
+        notes.append(f"for the baseline, {baseline.setup.tuning_note}")
+    return Answer(str(point.setup.series), _parity(point, baseline) + caveats(*notes))
 
 
-def _parity(row: Row, base: Row) -> str:
-    if not row["repeats"]:
-        return f"{NOT_MEASURED}."
-    if pd.isna(row["test_accuracy"]):
-        if row["diverged"] == row["repeats"]:
-            return f"every run diverged {where(row)}{', so parity fails' * (row['parity'] == FAILS)}."
-        return f"test accuracy {where(row)} is {NOT_MEASURED}.{_losses(row, base)}"
-    scored = f"test accuracy is {accuracy(row['test_accuracy'])} {where(row)}"
-    if row["is_baseline"] or row["parity"] == NOT_MEASURED:
+def _parity(point: ConvergencePoint, baseline: ConvergencePoint) -> str:
+    setup = point.setup
+    if not point.repeats:
+        return "not measured."
+    if point.diverged == point.repeats:
+        consequence = ", so parity fails" if point.parity is Parity.FAILS else ""
+        return f"every run diverged {where(setup)}{consequence}."
+    if not is_known(point.test_accuracy):
+        return f"test accuracy {where(setup)} is not measured.{_losses(point, baseline)}"
+    scored = f"test accuracy is {accuracy(point.test_accuracy)} {where(setup)}"
+    if point.parity not in _VERDICTS:
         return f"{scored}, with nothing to compare it with."
-    verdict = _VERDICTS[row["parity"]]
-    if pd.notna(needed := row["repeats_to_decide"]):
-        verdict += f"; {'about' if needed < MOST_REPEATS else 'over'} {needed:,} repeats would decide it"
+    verdict = _VERDICTS[point.parity]
+    if is_known(point.repeats_to_decide):
+        roughly = "about" if point.repeats_to_decide < MOST_REPEATS else "over"
+        verdict += f"; {roughly} {point.repeats_to_decide:,.0f} repeats would decide it"
     return (
-        f"{scored}, against the baseline's {accuracy(base['test_accuracy'])} ({row['baseline']}): "
-        f"{with_interval(row, 'accuracy_difference', points)} points, "
-        f"so parity within a margin of {100 * row['parity_margin']:g} {verdict}.{_losses(row, base)}"
+        f"{scored}, against the baseline's {accuracy(baseline.test_accuracy)} ({point.baseline}): "
+        f"{with_interval(point.accuracy_difference, points)} points, "
+        f"so parity within a margin of {100 * setup.parity_margin:g} {verdict}.{_losses(point, baseline)}"
     )
 
 
-def _losses(row: Row, base: Row) -> str:
-    if pd.isna(row["val_loss"]) or pd.isna(base["val_loss"]) or row["is_baseline"]:
+def _losses(point: ConvergencePoint, baseline: ConvergencePoint) -> str:
+    if point.setup.is_baseline or not (is_known(point.val_loss) and is_known(baseline.val_loss)):
         return ""
-    return f" Validation loss is {number(row['val_loss'])} against the baseline's {number(base['val_loss'])}."
+    return f" Validation loss is {number(point.val_loss)} against the baseline's {number(baseline.val_loss)}."
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
     """For each series, a line for each cell, coloured by its point."""
-    if findings.curves:
-        for series, runs in findings.runs[findings.runs["cell"].isin(findings.curves)].groupby("series", sort=False):
-            yield Plot(f"{series}, learning curves", partial(_learning_figure, runs, findings.curves))
+    with_curve = (run for run in findings.runs if run.cell in findings.curves)
+    for series, runs in by_key(with_curve, lambda run: run.setup.series).items():
+        yield Plot(f"{series}, learning curves", partial(_learning_figure, runs, findings.curves))
 
 
-def _learning_figure(runs: pd.DataFrame, curves: dict[str, pd.DataFrame]) -> Figure:
+def _panels(curve_points: list[CurvePoint], is_simulated: bool) -> list[tuple[str, str]]:
+    """The figure across and the figure up, for each panel. A command may print only some figures."""
+    printed = [name for name in _AXIS_NAMES if any(is_known(getattr(point, name)) for point in curve_points)]
+    progress = next(name for name in ("epoch", "step", "train_seconds") if name in printed)
+    scores = [name for name in ("val_accuracy", "val_loss") if name in printed] or ["val_loss"]
+    effort = "step" if is_simulated else "train_seconds"
+    return list(dict.fromkeys([(progress, scores[0]), (effort, scores[0]), (progress, scores[-1])]))
+
+
+def _point_label(runs: list[Run]) -> str:
+    setup = runs[0].setup
+    label = f"{counted(setup.devices, device_noun(setup))}, batch {setup.global_batch:,}"
+    if setup.recipe.lr is not None:
+        label += f", lr {setup.recipe.lr:.3g}"
+    if any(run.status is Status.DIVERGED for run in runs):
+        label += ", diverged"
+    return label
+
+
+def _learning_figure(runs: list[Run], curves: Curves) -> Figure:
     figure = Figure(figsize=(9.6, 3.5), layout="constrained")
-    first = runs.iloc[0]
-    simulated = first["basis"] == "simulated"
-    known = pd.concat(curves[cell] for cell in runs["cell"]).dropna(axis=1, how="all")  # A command may print only some.
-    progress = next(column for column in ("epoch", "step", "train_seconds") if column in known)
-    scores = [column for column in ("val_accuracy", "val_loss") if column in known] or ["val_loss"]
-    pairs = [(progress, scores[0]), ("step" if simulated else "train_seconds", scores[0]), (progress, scores[-1])]
-    pairs = list(dict.fromkeys(pairs))
-    panels = [(axes, *pair) for axes, pair in zip(figure.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True)]
-    for place, (_, cells) in enumerate(runs.groupby(["devices", "global_batch", "listed"])):
-        point = cells.iloc[0]
-        devices = counted(point["devices"], "simulated device" if simulated else "device")
-        label = f"{devices}, batch {point['global_batch']:,}" + (
-            f", lr {point['lr']:.3g}" if pd.notna(point["lr"]) else ""
-        )
-        label += ", diverged" * bool(cells["status"].eq("diverged").any())
-        for axes, x, y in panels:
-            for cell in cells["cell"]:
-                curve = curves[cell]
-                axes.plot(curve[x], curve[y], label=label, linewidth=1, markersize=3, alpha=0.8, **look(place))
+    target, is_simulated = runs[0].setup.target, runs[0].setup.basis is Basis.SIMULATED
+    pairs = _panels([point for run in runs for point in curves[run.cell]], is_simulated)
+    panels = list(zip(figure.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True))
+    in_order = sorted(runs, key=lambda run: (run.setup.size, run.setup.listed))
+    for place, repeats in enumerate(grouped(in_order, lambda run: (run.setup.size, run.setup.listed))):
+        label = _point_label(repeats)
+        for axes, pair in panels:
+            for run in repeats:
+                across, up = ([getattr(point, name) for point in curves[run.cell]] for name in pair)
+                axes.plot(across, up, label=label, linewidth=1, markersize=3, alpha=0.8, **look(place))
                 label = "_"  # Matplotlib leaves such labels out of the legend.
-    for axes, x, y in panels:
-        axes.set(xlabel=_NAMES[x], ylabel=_NAMES[y])
-        if x == "step" and simulated:
+    progress = pairs[0][0]
+    for axes, (effort, score) in panels:
+        axes.set(xlabel=_AXIS_NAMES[effort], ylabel=_AXIS_NAMES[score])
+        if effort == "step" and is_simulated:
             axes.set_xscale("log")
             plain_ticks(axes.xaxis)
         else:
             axes.set_xlim(left=0)
-        if y == "val_accuracy":
+        if score == "val_accuracy":
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         elif axes.get_ylim()[1] > 100:  # A run that blew up would flatten all the others.
             axes.set_ylim(0, 10)
-        if y == first["target_metric"]:
-            axes.axhline(first["target_value"], label="target" if x == progress else "_", **GUIDE)
-    figure.legend(loc="outside lower left", ncols=3 - simulated)
+        if target and score == target.metric:
+            axes.axhline(target.value, label="target" if effort == progress else "_", **GUIDE)
+    figure.legend(loc="outside lower left", ncols=2 if is_simulated else 3)
     return figure
 
 

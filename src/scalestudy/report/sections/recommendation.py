@@ -1,70 +1,106 @@
 """What should I run?"""
 
-from scalestudy.analysis.points import Row, grouped, is_absent
-from scalestudy.analysis.predictions import PREDICTED
-from scalestudy.analysis.recommendation import CHOICES
-from scalestudy.analysis.scenarios import SAME_HARDWARE
+from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
+from scalestudy.analysis.parity import Parity
+from scalestudy.analysis.recommendation import Option
+from scalestudy.core.grouping import grouped
+from scalestudy.core.keys import UNKNOWN
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import duration, figure, number
+from scalestudy.report.numbers import duration, number, on_basis
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import Answers
+from scalestudy.report.sentences import Answer
+from scalestudy.results.setup import Basis
 
-_TIME = "seconds_to_target"
+
+def _choices(findings: Findings) -> list[list[Option]]:
+    """The options of each race and scenario. One device count is no choice."""
+    races = grouped(findings.recommendation, lambda option: (option.setup.race, option.device_model, option.scenario))
+    return [options for options in races if len(options) > 1]
 
 
-def _choices(findings: Findings) -> list[list[Row]]:
-    """One device count is no choice."""
-    return [rows for rows in grouped(findings.rows("recommendation"), "task", "device_model", "scenario") if rows[1:]]
+def _is_predicted(option: Option) -> bool:
+    return option.basis is Basis.PREDICTED
+
+
+def _chosen(options: list[Option]) -> tuple[Option, Option, Option]:
+    """The fastest, the cheapest, and the largest that is efficient."""
+    return (
+        next(option for option in options if option.is_fastest),
+        next(option for option in options if option.is_cheapest),
+        next(option for option in options if option.is_largest_efficient),
+    )
 
 
 def headline(findings: Findings) -> Headline:
-    own = [rows for rows in _choices(findings) if rows[0]["scenario"] == SAME_HARDWARE]
-    if not own:
+    """Of the race with the most measured options, on the same hardware."""
+    as_measured = [options for options in _choices(findings) if options[0].scenario == SAME_HARDWARE]
+    if not as_measured:
         return not_measured(
             "target: {val_accuracy: 0.95}, what_if: {price_per_device_hour: 2}",
             "it takes the time to a target on two device counts",
         )
-    rows = max(own, key=lambda rows: (sum(row["basis"] != PREDICTED for row in rows), len(rows)))
-    is_predicted = any(row["basis"] == PREDICTED and row[choice] for row in rows for choice in CHOICES)
-    text = f"For {rows[0]['model']} to {rows[0]['target']}: {_advice(rows, findings.least_efficiency)}"
-    return Headline(text, is_predicted=is_predicted)
+    options = max(as_measured, key=lambda race: (sum(not _is_predicted(option) for option in race), len(race)))
+    setup = options[0].setup
+    text = f"For {setup.model} to {setup.target}: {_advice(options, findings.least_efficiency)}"
+    return Headline(text, is_predicted=any(map(_is_predicted, _chosen(options))))
 
 
-def answers(findings: Findings) -> Answers:
+def answers(findings: Findings) -> list[Answer]:
     return [
-        (f"{rows[0]['task']}; {rows[0]['scenario']}", _advice(rows, findings.least_efficiency))
-        for rows in _choices(findings)
+        Answer(f"{options[0].setup.race}; {options[0].scenario}", _advice(options, findings.least_efficiency))
+        for options in _choices(findings)
     ]
 
 
-def _advice(rows: list[Row], least_efficiency: float) -> str:
-    fastest, cheapest, largest = (next(row for row in rows if row[choice]) for choice in CHOICES)
-    text = f"the fastest is {_setup(fastest)}, in {figure(fastest, _TIME, duration)}"
-    slowest = _end(fastest, "high")
-    if rivals := [str(row["devices"]) for row in rows if row is not fastest and _end(row, "low") <= slowest]:
-        text += f", though not clearly ahead of {', '.join(rivals)}"
-    if fastest["basis"] == PREDICTED and (measured := [row for row in rows if row["basis"] != PREDICTED]):
-        best = min(measured, key=lambda row: row[_TIME])
-        text += f"; of those measured, {counted(best['devices'], 'device')}, in {figure(best, _TIME, duration)}"
-    hours = f"{'~' * (cheapest['basis'] == PREDICTED)}{number(cheapest['device_hours'])} device-hours"
-    cost = hours if is_absent(cheapest["cost"]) else f"a cost of {figure(cheapest, 'cost', number)}"
-    text += f". The cheapest is {'the same' if cheapest is fastest else _setup(cheapest)}, at {cost}."
-    text += f" The largest that is {least_efficiency:.0%} efficient has {counted(largest['devices'], 'device')}"
-    text += f"{' (predicted)' * (largest['basis'] == PREDICTED)}."
-    failing = dict.fromkeys(
-        f"{row['global_batch']:,}" for row in (fastest, cheapest, largest) if row["parity"] == "fails"
-    )
-    return text + f" At a batch of {' or '.join(failing)} it meets the target, but fails parity." * bool(failing)
+def _advice(options: list[Option], least_efficiency: float) -> str:
+    fastest, cheapest, largest = chosen = _chosen(options)
+    if_predicted = " (predicted)" if _is_predicted(largest) else ""
+    sentences = [
+        _of_fastest(fastest, options),
+        f"The cheapest is {'the same' if cheapest is fastest else _described(cheapest)}, at {_cost(cheapest)}.",
+        f"The largest that is {least_efficiency:.0%} efficient has {counted(largest.devices, 'device')}{if_predicted}.",
+    ]
+    failing = dict.fromkeys(f"{option.setup.global_batch:,}" for option in chosen if option.parity is Parity.FAILS)
+    if failing:
+        sentences.append(f"At a batch of {' or '.join(failing)} it meets the target, but fails parity.")
+    return " ".join(sentences)
 
 
-def _end(row: Row, end: str) -> float:
-    return float(row[_TIME] if is_absent(row[f"{_TIME}_{end}"]) else row[f"{_TIME}_{end}"])
+def _of_fastest(fastest: Option, options: list[Option]) -> str:
+    text = f"the fastest is {_described(fastest)}, in {_time(fastest)}"
+    _, at_its_slowest = _span(fastest)
+    if rivals := [option for option in options if option is not fastest and _span(option)[0] <= at_its_slowest]:
+        text += f", though not clearly ahead of {', '.join(str(rival.devices) for rival in rivals)}"
+    measured = [option for option in options if not _is_predicted(option)]
+    if _is_predicted(fastest) and measured:
+        best = min(measured, key=lambda option: option.seconds_to_target.value)
+        text += f"; of those measured, {counted(best.devices, 'device')}, in {_time(best)}"
+    return f"{text}."
 
 
-def _setup(row: Row) -> str:
-    sync = f" with {row['algorithm']}" * (row["devices"] > 1 and row["algorithm"] != "unknown")
-    return f"{counted(row['devices'], 'device')}{sync} at a global batch of {row['global_batch']:,} ({row['basis']})"
+def _span(option: Option) -> tuple[float, float]:
+    """The least and the most that its time may be, as far as is known."""
+    seconds = option.seconds_to_target
+    return (seconds.low, seconds.high) if seconds.has_interval else (seconds.value, seconds.value)
+
+
+def _time(option: Option) -> str:
+    return on_basis(option.seconds_to_target, duration, option.basis)
+
+
+def _cost(option: Option) -> str:
+    if option.cost.is_known:
+        return f"a cost of {on_basis(option.cost, number, option.basis)}"
+    sign = "~" if _is_predicted(option) else ""
+    return f"{sign}{number(option.device_hours)} device-hours"
+
+
+def _described(option: Option) -> str:
+    text = counted(option.devices, "device")
+    if option.devices > 1 and option.algorithm.sync != UNKNOWN:
+        text += f" with {option.algorithm}"
+    return f"{text} at a global batch of {option.setup.global_batch:,} ({option.basis})"
 
 
 SECTION = Section("What should I run?", answers, headline=headline)

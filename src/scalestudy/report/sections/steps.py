@@ -2,84 +2,107 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from scalestudy.analysis.points import Row
+from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import milliseconds, times
+from scalestudy.report.numbers import is_known, milliseconds, times
 from scalestudy.report.plots import COLOURS, Plot, shortened
 from scalestudy.report.section import Section
-from scalestudy.report.sentences import Answers, largest_points, where
+from scalestudy.report.selection import largest_by_series
+from scalestudy.report.sentences import Answer, where
+from scalestudy.results.run import Timings
 
 _NOTABLE = 1.2
-_BARS = 14
-_PARTS = {
-    "computing": (COLOURS[0], ""),
-    "waiting for input": (COLOURS[4], ".."),
-    "sync, with the wait for others": (COLOURS[1], "//"),
-    "beyond one device's step": (COLOURS[3], "xx"),
-    "computing and sync, overlapped": ("0.75", ""),
-}
+_MOST_BARS = 14
 
 
-def _largest(findings: Findings) -> list[Row]:
-    return [row for row, _ in largest_points(findings.timed) if row["step_seconds"] > 0]
+class Shares(NamedTuple):
+    """The parts of a step, which add up to 1."""
+
+    computing: float = 0
+    input: float = 0
+    sync: float = 0
+    beyond_one_device: float = 0
+    overlapped: float = 0
 
 
-def answers(findings: Findings) -> Answers:
+_LEGEND = (  # A label, a colour and a hatching for each of the shares.
+    ("computing", COLOURS[0], ""),
+    ("waiting for input", COLOURS[4], ".."),
+    ("sync, with the wait for others", COLOURS[1], "//"),
+    ("beyond one device's step", COLOURS[3], "xx"),
+    ("computing and sync, overlapped", "0.75", ""),
+)
+
+
+def _largest(findings: Findings) -> list[ScalingPoint]:
+    return [point for point in largest_by_series(findings.timed) if point.timings.step_seconds > 0]
+
+
+def answers(findings: Findings) -> list[Answer]:
     """Only where there is something to look into."""
-    found = []
-    for row in _largest(findings):
-        sentences = []
-        if row["slowest_factor"] > _NOTABLE:
-            slow = f"rank {row['slowest_rank']} on {row['slowest_node']}"
-            sentences.append(f"in one cell, {slow} took {times(row['slowest_factor'])} as long as the others")
-        if row["p95_step_seconds"] > _NOTABLE * row["median_step_seconds"]:
-            tail, median = (milliseconds(row[f"{name}_step_seconds"]) for name in ("p95", "median"))
-            sentences.append(f"one step in twenty took {tail} ms or more, against a median of {median}")
-        found += [(row["series"], f"{where(row)}, {'; and '.join(sentences)}.")] * bool(sentences)
-    return found
+    notable = [(point, list(_oddities(point.timings))) for point in _largest(findings)]
+    return [
+        Answer(str(point.setup.series), f"{where(point.setup)}, {'; and '.join(oddities)}.")
+        for point, oddities in notable
+        if oddities
+    ]
 
 
-def _work(row: Row) -> tuple[object, ...]:
-    return row["workload"], row["data_kind"], row["device_model"], row["batch_per_device"]
+def _oddities(step: Timings) -> Iterator[str]:
+    if step.slowest_factor > _NOTABLE:
+        worker = f"rank {step.slowest_rank} on {step.slowest_node}"
+        yield f"in one cell, {worker} took {times(step.slowest_factor)} as long as the others"
+    if step.p95_step_seconds > _NOTABLE * step.median_step_seconds:
+        tail, median = milliseconds(step.p95_step_seconds), milliseconds(step.median_step_seconds)
+        yield f"one step in twenty took {tail} ms or more, against a median of {median}"
 
 
-def shares(row: Row, alone: Row | None) -> list[float]:
-    """Of the step, in the order of the parts. `alone` is one device at the same batch."""
-    waited = row["input_seconds"] / row["step_seconds"] if row["input_seconds"] > 0 else 0
-    if pd.notna(row["sync_seconds"]):
-        synced = row["sync_seconds"] / row["step_seconds"]
-        return [1 - waited - synced, waited, synced, 0, 0]
-    if alone is None or not alone["input_seconds"] >= 0:
-        return [0, waited, 0, 0, 1 - waited]
-    computed = min(1 - waited, (alone["step_seconds"] - alone["input_seconds"]) / row["step_seconds"])
-    return [computed, waited, 0, 1 - waited - computed, 0]
+def _work_of_a_device(point: ScalingPoint) -> tuple[object, ...]:
+    return point.setup.computation, point.setup.data, point.setup.batch_per_device, point.device_model
+
+
+def _shares(step: Timings, alone: Timings | None) -> Shares:
+    """`alone` is the step of one device at the same batch."""
+    waited = step.input_seconds / step.step_seconds
+    if is_known(step.sync_seconds):
+        synced = step.sync_seconds / step.step_seconds
+        return Shares(computing=1 - waited - synced, input=waited, sync=synced)
+    if alone is None or not is_known(alone.input_seconds):
+        return Shares(input=waited, overlapped=1 - waited)
+    computed = min(1 - waited, (alone.step_seconds - alone.input_seconds) / step.step_seconds)
+    return Shares(computing=computed, input=waited, beyond_one_device=1 - waited - computed)
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
-    alone = {_work(row): row for row in findings.timed if row["devices"] == 1 and row["step_seconds"] > 0}
-    bars = [(row, shares(row, alone.get(_work(row)))) for row in _largest(findings) if pd.notna(row["input_seconds"])]
-    for start in range(0, len(bars), _BARS):
-        yield Plot("A step at each series' largest point", partial(_figure, bars[start : start + _BARS]))
+    on_one_device = (point for point in findings.timed if point.setup.devices == 1 and point.timings.step_seconds > 0)
+    alone = {_work_of_a_device(point): point.timings for point in on_one_device}
+    bars = [
+        (point, _shares(point.timings, alone.get(_work_of_a_device(point))))
+        for point in _largest(findings)
+        if is_known(point.timings.input_seconds)
+    ]
+    for start in range(0, len(bars), _MOST_BARS):
+        yield Plot("A step at each series' largest point", partial(_figure, bars[start : start + _MOST_BARS]))
 
 
-def _figure(bars: list[tuple[Row, list[float]]]) -> Figure:
+def _bar_label(point: ScalingPoint) -> str:
+    setup, step = point.setup, milliseconds(point.timings.step_seconds)
+    return f"{shortened(str(setup.series), 48)}; {setup.devices} x {setup.batch_per_device}, {step} ms"
+
+
+def _figure(bars: list[tuple[ScalingPoint, Shares]]) -> Figure:
     figure = Figure(figsize=(9.6, 1.1 + 0.28 * len(bars)), layout="constrained")
     axes, places = figure.subplots(), range(len(bars))
-    for part, (name, (colour, hatch)) in enumerate(_PARTS.items()):
-        widths, starts = [one[part] for _, one in bars], [sum(one[:part]) for _, one in bars]
+    for part, (label, colour, hatch) in enumerate(_LEGEND):
+        widths, starts = [shares[part] for _, shares in bars], [sum(shares[:part]) for _, shares in bars]
         if any(widths):
-            axes.barh(places, widths, left=starts, label=name, color=colour, hatch=hatch, edgecolor="white")
-    labels = (
-        f"{shortened(row['series'], 48)}; {row['devices']} x {row['batch_per_device']}, "
-        f"{milliseconds(row['step_seconds'])} ms"
-        for row, _ in bars
-    )
-    axes.set_yticks(places, list(labels))
+            axes.barh(places, widths, left=starts, label=label, color=colour, hatch=hatch, edgecolor="white")
+    axes.set_yticks(places, [_bar_label(point) for point, _ in bars])
     axes.set(xlim=(0, 1), ylim=(len(bars) - 0.5, -0.5))
     axes.grid(visible=False)
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -2,49 +2,56 @@
 
 from collections.abc import Sequence
 
-from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
-from scalestudy.analysis.parity import FAILS
-from scalestudy.analysis.points import Row, grouped
-from scalestudy.analysis.syncs import BEHIND, BY_SPEED, BY_TIME, FIRST, TIED, UNDECIDED
+from scalestudy.analysis.parity import Parity
+from scalestudy.analysis.syncs import Figure, Placing, Standing
+from scalestudy.core.grouping import by_key
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import number, with_interval
 from scalestudy.report.section import Section
-from scalestudy.report.sentences import Answers, size_of, where
+from scalestudy.report.sentences import Answer, where
 
-_OTHERS = {
-    TIED: "Within the noise of it: {}.",
-    UNDECIDED: "One repeat cannot tell it from {}.",
-    BEHIND: "Behind it beyond the noise: {}.",
-    NOT_REACHED: "The target was not reached by {}.",
-    NOT_MEASURED: "Not measured: {}.",
+_OF_THE_OTHERS = {
+    Placing.TIED: "Within the noise of it: {}.",
+    Placing.UNDECIDED: "One repeat cannot tell it from {}.",
+    Placing.BEHIND: "Behind it beyond the noise: {}.",
+    Placing.NOT_REACHED: "The target was not reached by {}.",
+    Placing.NOT_MEASURED: "Not measured: {}.",
 }
 
 
-def answers(findings: Findings) -> Answers:
+def answers(findings: Findings) -> list[Answer]:
     """For each contest, at its largest point."""
-    found = []
-    for contest in grouped(findings.rows("syncs"), "contest"):
-        *_, rows = grouped(sorted(contest, key=size_of), "devices", "global_batch")
-        others = [
-            text.format(", ".join(names))
-            for verdict, text in _OTHERS.items()
-            if (names := [row["algorithm"] for row in rows if row["verdict"] == verdict])
-        ]
-        doubt = ["Some of these timings are unreliable."] * any(row["unreliable"] for row in rows)
-        found.append((rows[0]["contest"], " ".join([f"{where(rows[0])}, {_first(rows)}", *others, *doubt])))
-    return found
+    contests = by_key(findings.syncs, lambda standing: standing.setup.contest)
+    return [Answer(str(contest), _at_largest(standings)) for contest, standings in contests.items()]
 
 
-def _first(rows: Sequence[Row]) -> str:
-    if (first := rows[0])["verdict"] != FIRST:
+def _at_largest(standings: list[Standing]) -> str:
+    by_size = by_key(standings, lambda standing: standing.setup.size)
+    rivals = by_size[max(by_size)]
+    sentences = [f"{where(rivals[0].setup)}, {_winner(rivals)}"]
+    for placing, sentence in _OF_THE_OTHERS.items():
+        if names := [str(rival.setup.algorithm) for rival in rivals if rival.verdict is placing]:
+            sentences.append(sentence.format(", ".join(names)))
+    if any(rival.point.unreliable for rival in rivals):
+        sentences.append("Some of these timings are unreliable.")
+    return " ".join(sentences)
+
+
+def _winner(rivals: Sequence[Standing]) -> str:
+    first = rivals[0]
+    if first.verdict is not Placing.FIRST:
         return "none can be ranked."
-    if first["ranked_by"] == BY_SPEED:
-        speed = with_interval(first, BY_SPEED, number)
-        return f"{first['algorithm']} does the most samples a second, {speed}. Without a target that is no win yet."
-    text = f"{first['algorithm']} is soonest at the target, in {with_interval(first, BY_TIME, number)} s"
-    text += ", but fails parity." if first["parity"] == FAILS else "."
-    fastest = max((row for row in rows if row[BY_SPEED] > 0), key=lambda row: row[BY_SPEED], default=first)
-    return text + f" {fastest['algorithm']} does more samples a second." * (fastest is not first)
+    algorithm, unit = first.setup.algorithm, first.setup.unit
+    figure = with_interval(first.figure, number, first.setup.is_baseline)
+    if first.ranked_by is Figure.SPEED:
+        return f"{algorithm} does the most {unit} a second, {figure}. Without a target that is no win yet."
+    text = f"{algorithm} is soonest at the target, in {figure} s"
+    text += ", but fails parity." if first.parity is Parity.FAILS else "."
+    timed = (rival for rival in rivals if rival.timed.speed.is_known)
+    fastest = max(timed, key=lambda rival: rival.timed.speed.per_second.value, default=first)
+    if fastest is not first:
+        text += f" {fastest.setup.algorithm} does more {unit} a second."
+    return text
 
 
 SECTION = Section("Which sync wins?", answers)

@@ -1,114 +1,125 @@
 """How much sooner is the target reached than on one device tuned as hard?"""
 
-import pandas as pd
+from typing import NamedTuple
 
-from scalestudy.analysis.convergence import NOT_MEASURED, NOT_REACHED
-from scalestudy.analysis.points import Row
+from scalestudy.analysis.convergence import ConvergencePoint
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import number, times, whole, with_interval
+from scalestudy.report.numbers import is_known, number, times, whole, with_interval
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import Answers, capital, caveats, largest_points, short_name, where
+from scalestudy.report.selection import largest_by_series
+from scalestudy.report.sentences import Answer, capital, caveats, short_name, where
+from scalestudy.results.run import TargetStatus
+from scalestudy.results.setup import Basis
 
 
-def _largest(findings: Findings) -> list[tuple[Row, Row | None]]:
-    """Each with its baseline for time."""
-    rows = [row for row in findings.rows("convergence") if row["target"]]
-    fastest = {(row["family"], row["device_model"]): row for row in rows if row["is_time_baseline"]}
-    points = largest_points(row for row in rows if row["listed"])
-    return [(row, fastest.get((row["family"], row["device_model"]))) for row, _ in points]
+class Race(NamedTuple):
+    """A point against its baseline for time, which tuning may have yet to choose."""
+
+    point: ConvergencePoint
+    baseline: ConvergencePoint | None
 
 
-def raced(findings: Findings) -> list[tuple[Row, Row]]:
-    """Those on more real devices than their baseline, where both have results whose timings are not in doubt."""
+def _largest(findings: Findings) -> list[Race]:
+    with_target = [point for point in findings.convergence if point.setup.target]
+    baselines = {
+        (point.setup.family, point.device_model): point for point in with_target if point.setup.is_time_baseline
+    }
+    largest = largest_by_series(point for point in with_target if point.setup.listed)
+    return [Race(point, baselines.get((point.setup.family, point.device_model))) for point in largest]
+
+
+def races(findings: Findings) -> list[Race]:
+    """Those on more real devices than their baseline, with results whose timings are not in doubt."""
     return [
-        (row, base)
-        for row, base in _largest(findings)
-        if base
-        and row["basis"] == "measured"
-        and row["repeats"]
-        and row["devices"] > base["devices"]
-        and not row["unreliable"]
+        Race(point, baseline)
+        for point, baseline in _largest(findings)
+        if baseline is not None
+        and point.setup.devices > baseline.setup.devices
+        and point.setup.basis is Basis.MEASURED
+        and point.repeats
+        and not point.unreliable
     ]
 
 
-def least_speedup(row: Row) -> str:
-    """The column with the speedup over whichever baseline was sooner."""
-    return "speedup_over_configured" if row["speedup_over_configured"] > 0 else "speedup_to_target"
-
-
-def _over_configured(row: Row) -> str:
-    if pd.isna(row["speedup_over_configured"]):
-        return ""
-    speedup = with_interval(row, "speedup_over_configured", times)
-    return f" But the configured baseline ({row['baseline']}) was sooner, and over it the speedup is {speedup}."
-
-
 def headline(findings: Findings) -> Headline:
-    if not (pairs := raced(findings)):
-        if any(row["unreliable"] for row, _ in _largest(findings)):
+    all_races = races(findings)
+    if not all_races:
+        if any(race.point.unreliable for race in _largest(findings)):
             return not_measured("", "the timings are unreliable")
         return not_measured("devices: [1, 2], target: {val_accuracy: 0.95}, tune: {lr: [0.01, 0.03, 0.1]}")
-    rows = [row for row, _ in pairs]
-    # One that missed the target is the worst. One whose baseline missed it cannot be ranked.
-    pairs = [
-        pair for pair in pairs if pair[0]["speedup_to_target"] > 0 or pair[0]["target_status"] == NOT_REACHED
-    ] or pairs[:1]
-    pairs.sort(key=lambda pair: pair[0][least_speedup(pair[0])] if pair[0]["speedup_to_target"] > 0 else 0)
-    (row, base), (best, _) = pairs[0], pairs[-1]
-    text = f"{f'worst of {len(pairs):,} series, ' * (best is not row)}for {short_name(row, rows)} {_time(row, base)}"
-    text += _over_configured(row)
-    if best is not row and best["speedup_to_target"] > 0:
-        text += (
-            f" The best is {with_interval(best, least_speedup(best), times)}, for {short_name(best, rows)} on "
-            f"{best['devices']}."
-        )
-    elif row[f"{least_speedup(row)}_low"] <= 1 <= row[f"{least_speedup(row)}_high"]:
+    rivals, ranked = [race.point for race in all_races], _worst_first(all_races)
+    worst, best = ranked[0].point, ranked[-1].point
+    text = f"for {short_name(worst, rivals)} {_time(*ranked[0])}{_over_configured(worst)}"
+    if len(ranked) > 1:
+        text = f"worst of {len(ranked):,} series, {text}"
+    if len(ranked) > 1 and best.speedup_to_target.is_known:
+        speedup = with_interval(best.least_speedup, times)
+        text += f" The best is {speedup}, for {short_name(best, rivals)} on {best.setup.devices}."
+    elif worst.least_speedup.low <= 1 <= worst.least_speedup.high:
         text += " That is within the noise of no gain."
-    if any("untuned" in one["time_baseline"] for one in rows):
+    if any(point.has_untuned_time_baseline for point in rivals):
         return Headline(f"{capital(text)} An untuned baseline may flatter this.", "tune: {lr: [0.01, 0.03, 0.1]}")
     return Headline(capital(text))
 
 
-def answers(findings: Findings) -> Answers:
-    return [
-        (row["series"], _time(row, base) + _factors(row) + caveats(row, _of_baseline(row, base)))
-        for row, base in _largest(findings)
-    ]
+def _worst_first(all_races: list[Race]) -> list[Race]:
+    """A point that missed the target is the worst. One whose baseline missed it cannot be ranked."""
+    missed = [race for race in all_races if race.point.target_status is TargetStatus.NOT_REACHED]
+    reached = [race for race in all_races if race.point.speedup_to_target.is_known]
+    return [*missed, *sorted(reached, key=lambda race: race.point.least_speedup.value)] or all_races[:1]
 
 
-def _of_baseline(row: Row, base: Row | None) -> str:
-    other = base and base["tuning_note"] and not row["is_time_baseline"]
-    return f"for the baseline, {base['tuning_note']}" if base and other else ""
+def _over_configured(point: ConvergencePoint) -> str:
+    if not point.speedup_over_configured.is_known:
+        return ""
+    speedup = with_interval(point.speedup_over_configured, times)
+    return f" But the configured baseline ({point.baseline}) was sooner, and over it the speedup is {speedup}."
 
 
-def _time(row: Row, base: Row | None) -> str:
-    if row["target_status"] == NOT_MEASURED:
-        return f"{NOT_MEASURED}."
-    target = f"{where(row)} the target, {row['target']},"
-    if row["target_status"] == NOT_REACHED:
-        return f"{target} was not reached in {row['repeats'] - row['reached']} of {counted(row['repeats'], 'cell')}."
-    if row["basis"] == "simulated":
-        return f"{target} took {whole(row['steps_to_target'])} steps. A simulation gives no time."
-    reached = f"{target} took {number(row['seconds_to_target'])} s"
-    if row["is_time_baseline"]:
-        return f"{reached}. This is the baseline ({row['time_baseline']})."
-    if base is None or pd.isna(row["speedup_to_target"]):
-        missed = base and base["target_status"] == NOT_REACHED
-        return f"{reached}; the baseline {'did not reach it' if missed else 'has no time to compare it with'}."
+def answers(findings: Findings) -> list[Answer]:
+    return [_answer(*race) for race in _largest(findings)]
+
+
+def _answer(point: ConvergencePoint, baseline: ConvergencePoint | None) -> Answer:
+    notes = [point.note]
+    if baseline and baseline.setup.tuning_note and not point.setup.is_time_baseline:
+        notes.append(f"for the baseline, {baseline.setup.tuning_note}")
+    text = _time(point, baseline) + _factors(point) + caveats(*notes, unreliable=point.unreliable)
+    return Answer(str(point.setup.series), text)
+
+
+def _time(point: ConvergencePoint, baseline: ConvergencePoint | None) -> str:
+    setup = point.setup
+    if point.target_status is TargetStatus.NOT_MEASURED:
+        return "not measured."
+    subject = f"{where(setup)} the target, {setup.target},"
+    if point.target_status is TargetStatus.NOT_REACHED:
+        missed = point.repeats - (point.reached or 0)
+        return f"{subject} was not reached in {missed} of {counted(point.repeats, 'cell')}."
+    if setup.basis is Basis.SIMULATED:
+        return f"{subject} took {whole(point.steps_to_target.value)} steps. A simulation gives no time."
+    reached = f"{subject} took {number(point.seconds_to_target.value)} s"
+    if setup.is_time_baseline:
+        return f"{reached}. This is the baseline ({point.time_baseline})."
+    if baseline and baseline.target_status is TargetStatus.NOT_REACHED:
+        return f"{reached}; the baseline did not reach it."
+    if baseline is None or not point.speedup_to_target.is_known:
+        return f"{reached}; the baseline has no time to compare it with."
     return (
-        f"{reached} against the baseline's {number(base['seconds_to_target'])} s ({row['time_baseline']}): "
-        f"a speedup of {with_interval(row, 'speedup_to_target', times)}."
+        f"{reached} against the baseline's {number(baseline.seconds_to_target.value)} s ({point.time_baseline}): "
+        f"a speedup of {with_interval(point.speedup_to_target, times, setup.is_baseline)}."
     )
 
 
-def _factors(row: Row) -> str:
-    if pd.isna(row["other_factor"]) or row["is_time_baseline"]:
+def _factors(point: ConvergencePoint) -> str:
+    factors = point.factors
+    if point.setup.is_time_baseline or not is_known(factors.other_factor):
         return ""
-    batch = f"{times(row['baseline_factor'])} for the baseline's tuned batch, " * (row["baseline_factor"] != 1)
+    batch = f"{times(factors.baseline_factor)} for the baseline's tuned batch, " if factors.baseline_factor != 1 else ""
     return (
-        f" That is the throughput's {times(row['throughput_speedup'])}, times {batch}"
-        f"{times(row['samples_factor'])} for the samples needed and {times(row['other_factor'])} for the rest."
+        f" That is the throughput's {times(factors.throughput_speedup)}, times {batch}"
+        f"{times(factors.samples_factor)} for the samples needed and {times(factors.other_factor)} for the rest."
     )
 
 

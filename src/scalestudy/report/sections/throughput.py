@@ -4,169 +4,177 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter, StrMethodFormatter
 
-from scalestudy.analysis.convergence import NOT_MEASURED
-from scalestudy.analysis.points import Row, grouped
+from scalestudy.analysis.scaling import ScalingPoint
+from scalestudy.core.grouping import by_key, grouped
+from scalestudy.core.measures import Measure
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import number, percent, times, whole, with_interval
-from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, error_bars, look, shortened
+from scalestudy.report.numbers import number, percent, speed, times, whole, with_interval
+from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, draw_estimates, look, shortened
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import (
-    Answers,
-    caveats,
-    has_strong_scaling,
-    largest_points,
-    short_name,
-    size_of,
-    spanned,
-    supported,
-    where,
-)
+from scalestudy.report.selection import has_strong_scaling, largest_by_series, largest_speedups
+from scalestudy.report.sentences import Answer, caveats, short_name, spanned, where
+from scalestudy.results.setup import Scaling
+
+Line = tuple[str, list[ScalingPoint]]  # With its label.
 
 _KINDS = {
-    "weak": "Weak scaling",
-    "strong": "Strong scaling",
-    "fixed": "At set batches",
-    "mixed": "As the batch changes",
+    Scaling.WEAK: "Weak scaling",
+    Scaling.STRONG: "Strong scaling",
+    Scaling.FIXED: "At set batches",
+    Scaling.MIXED: "As the batch changes",
 }
 
 
 def headline(findings: Findings) -> Headline:
-    if not (rows := supported(findings)):
-        doubtful = any(row["unreliable"] for row in findings.timed)
-        why = "the timings are unreliable" if doubtful else "no series has results on two device counts"
-        return not_measured("" if doubtful else "speed: {measure: throughput, model: alexnet, devices: [1, 2]}", why)
-    sentences = []
-    for kind, words in _KINDS.items():
-        if same := [row for row in rows if row["scaling"] == kind]:
-            same = [row for row in same if row["measure"] == "throughput"] or same
-            data = " and ".join(dict.fromkeys(row["data_kind"].partition(" (")[0] for row in same))
-            count = f" on {counted(same[0]['devices'], 'device')}" * (len({row["devices"] for row in same}) == 1)
-            found = spanned(same, "efficiency", partial(_speedup, among=same, with_count=not count))
-            sentences.append(f"{words}{count}, {data}: {found}.")
-    lacking = ["weak"] * all(row["scaling"] != "weak" for row in rows) + ["strong"] * (not has_strong_scaling(findings))
-    sentences += [f"{_KINDS[kind]} is {NOT_MEASURED}." for kind in lacking]
-    return Headline(" ".join(sentences), "scaling: [weak, strong]" * bool(lacking))
+    points = largest_speedups(findings)
+    if not points:
+        if any(point.unreliable for point in findings.timed):
+            return not_measured("", "the timings are unreliable")
+        return not_measured(
+            "speed: {measure: throughput, model: alexnet, devices: [1, 2]}",
+            "no series has results on two device counts",
+        )
+    by_scaling = by_key(points, lambda point: point.setup.scaling)
+    sentences = [_of_one_scaling(by_scaling[scaling]) for scaling in _KINDS if scaling in by_scaling]
+    is_measured = {Scaling.WEAK: Scaling.WEAK in by_scaling, Scaling.STRONG: has_strong_scaling(findings)}
+    lacking = [f"{_KINDS[scaling]} is not measured." for scaling in is_measured if not is_measured[scaling]]
+    return Headline(" ".join([*sentences, *lacking]), "scaling: [weak, strong]" if lacking else "")
 
 
-def _speedup(row: Row, among: list[Row], with_count: bool) -> str:
-    base = f"{number(row['baseline_samples_per_second'])} {row['unit']}/s"
-    text = f"{with_interval(row, 'speedup', times)} of {base} for {short_name(row, among)}"
-    if row["scaling"] not in ("weak", "strong"):  # Some of the gain may be the batch's.
-        return f"{text}, as {row['devices']} x {row['batch_per_device']} against {row['baseline'].partition(',')[0]}"
-    return text + f" on {counted(row['devices'], 'device')}" * with_count
+def _of_one_scaling(points: list[ScalingPoint]) -> str:
+    points = [point for point in points if point.setup.measure is Measure.THROUGHPUT] or points
+    subject = _KINDS[points[0].setup.scaling]
+    has_one_count = len({point.setup.devices for point in points}) == 1
+    if has_one_count:
+        subject += f" on {counted(points[0].setup.devices, 'device')}"
+    data = " and ".join(dict.fromkeys(point.setup.data.kind for point in points))
+    write = partial(_speedup, among=points, with_count=not has_one_count)
+    return f"{subject}, {data}: {spanned(points, lambda point: point.efficiency.value, write)}."
 
 
-def answers(findings: Findings) -> Answers:
-    points = largest_points(findings.timed, findings.focus_devices)
-    found = [(row["series"], _throughput(row) + caveats(row)) for row, _ in points]
-    return found + list(_engines([row for row in findings.timed if row["repeats"]]))
+def _speedup(point: ScalingPoint, among: list[ScalingPoint], with_count: bool) -> str:
+    setup = point.setup
+    text = f"{with_interval(point.speedup, times)} of {speed(point.baseline_speed)} for {short_name(point, among)}"
+    if setup.scaling in (Scaling.FIXED, Scaling.MIXED):  # Some of the gain may be the batch's.
+        return f"{text}, as {setup.devices} x {setup.batch_per_device} against {point.baseline.size_in_words}"
+    return f"{text} on {counted(setup.devices, 'device')}" if with_count else text
 
 
-def _engines(rows: list[Row]) -> Iterator[tuple[str, str]]:
-    """Side by side, at the largest point that all have."""
-    for series in grouped((row | {"series": re.sub(r", engine=\w+", "", row["series"])} for row in rows), "series"):
-        points = grouped(sorted(series, key=size_of), "devices", "global_batch", "device_model")
-        for same in [same for same in points if len({row["engine"] for row in same}) > 1][-1:]:
-            speeds = (
-                f"{row['engine']} does {with_interval(row, 'samples_per_second', number)} samples/s"
-                + f" at an efficiency of {percent(row['efficiency'])}" * (not row["is_baseline"])
-                for row in same
-            )
-            text = f"{where(same[0])}, {', and '.join(speeds)}. A slower engine scales more flatteringly."
-            if len({row["parameters"] for row in same}) > 1:
-                counts = (f"{whole(row['parameters'])} on {row['engine']}" for row in same)
-                text += f" The definitions differ: the model's parameters are {' and '.join(counts)}."
-            doubt = " Some of these timings are unreliable." * any(row["unreliable"] for row in same)
-            yield f"{same[0]['series']}, by engine", text + doubt
+def answers(findings: Findings) -> list[Answer]:
+    of_series = [
+        Answer(str(point.setup.series), _throughput(point) + caveats(point.note, unreliable=point.unreliable))
+        for point in largest_by_series(findings.timed, findings.focus_devices)
+    ]
+    return [*of_series, *_by_engine([point for point in findings.timed if point.repeats])]
 
 
-def _throughput(row: Row) -> str:
-    if not row["repeats"]:
-        return f"{NOT_MEASURED}."
-    speed = f"{number(row['samples_per_second'])} {row['unit']}/s {where(row)}, on {row['data_kind']}"
-    if row["is_baseline"]:
-        return f"{speed}. This is the baseline; no other point has a result."
-    if pd.isna(row["speedup"]):
-        return f"{speed}. No speedup can be given."
+def _throughput(point: ScalingPoint) -> str:
+    if not point.repeats:
+        return "not measured."
+    text = f"{speed(point.speed)} {where(point.setup)}, on {point.setup.data}"
+    if point.setup.is_baseline:
+        return f"{text}. This is the baseline; no other point has a result."
+    if not point.speedup.is_known:
+        return f"{text}. No speedup can be given."
     return (
-        f"{speed}: {with_interval(row, 'speedup', times)} the baseline's "
-        f"{number(row['baseline_samples_per_second'])} {row['unit']}/s ({row['baseline']}), "
-        f"an efficiency of {percent(row['efficiency'])}."
+        f"{text}: {with_interval(point.speedup, times)} the baseline's {speed(point.baseline_speed)} "
+        f"({point.baseline}), an efficiency of {percent(point.efficiency.value)}."
     )
+
+
+def _by_engine(points: list[ScalingPoint]) -> Iterator[Answer]:
+    """The engines side by side, at the largest point that several have."""
+    for of_series in grouped(points, lambda point: point.setup.series.without("engine")):
+        in_order = sorted(of_series, key=lambda point: point.setup.size)
+        at_one_size = grouped(in_order, lambda point: (point.setup.size, point.device_model))
+        if shared := [rivals for rivals in at_one_size if len({point.setup.engine for point in rivals}) > 1]:
+            name = re.sub(r", engine=\w+", "", str(of_series[0].setup.series))
+            yield Answer(f"{name}, by engine", _engines_compared(shared[-1]))
+
+
+def _engines_compared(rivals: list[ScalingPoint]) -> str:
+    phrases = []
+    for point in rivals:
+        setup = point.setup
+        phrase = (
+            f"{setup.engine} does {with_interval(point.speed.per_second, number, setup.is_baseline)} {setup.unit}/s"
+        )
+        phrases.append(
+            phrase if setup.is_baseline else f"{phrase} at an efficiency of {percent(point.efficiency.value)}"
+        )
+    text = f"{where(rivals[0].setup)}, {', and '.join(phrases)}. A slower engine scales more flatteringly."
+    if len({point.parameters for point in rivals}) > 1:
+        counts = (f"{whole(point.parameters)} on {point.setup.engine}" for point in rivals)
+        text += f" The definitions differ: the model's parameters are {' and '.join(counts)}."
+    if any(point.unreliable for point in rivals):
+        text += " Some of these timings are unreliable."
+    return text
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
     """For each model of each experiment, the speed beside the speedup and the efficiency."""
-    for rows in grouped((row for row in findings.timed if row["speedup"] > 0), "experiment", "model"):
-        lines = list(_lines(rows))
+    with_speedup = (point for point in findings.timed if point.speedup.is_known)
+    for points in grouped(with_speedup, lambda point: (point.setup.experiment, point.setup.model, point.setup.unit)):
+        setup, lines = points[0].setup, list(_lines(points))
         for start in range(0, len(lines), len(COLOURS)):
-            title = f"{rows[0]['experiment']}: {rows[0]['model']}, measured speed, speedup and efficiency"
+            title = f"{setup.experiment}: {setup.model}, measured speed, speedup and efficiency"
             yield Plot(title, partial(_scaling_figure, lines[start : start + len(COLOURS)]))
 
 
-def _lines(table: list[Row]) -> Iterator[tuple[str, list[Row]]]:
-    several_models = len({row["device_model"] for row in table}) > 1
-    for rows in grouped(sorted(table, key=size_of), "series", "device_model"):
-        first = rows[0]
-        label = first["series"].removeprefix(f"{first['experiment']}: ").removeprefix(f"{first['model']}, ")
-        label += f", {first['data_kind']}" + f", on {first['device_model']}" * (
-            several_models and first["device_model"] not in label
-        )
-        tail = f"; baseline {number(first['baseline_samples_per_second'])} {first['unit']}/s ({first['baseline']})"
-        tail += "; UNRELIABLE" * any(row["unreliable"] for row in rows)
-        if first["scaling"] == "fixed":
-            yield from (
-                (f"{label}, global batch {same[0]['global_batch']}{tail}", same)
-                for same in grouped(rows, "global_batch")
-            )
+def _lines(points: list[ScalingPoint]) -> Iterator[Line]:
+    has_several_models = len({point.device_model for point in points}) > 1
+    for line in grouped(sorted(points, key=lambda point: point.setup.size), lambda point: point.line):
+        first, setup = line[0], line[0].setup
+        name = str(setup.series).removeprefix(f"{setup.experiment}: ").removeprefix(f"{setup.model}, ")
+        label = f"{name}, {setup.data}"
+        if has_several_models and first.device_model not in name:
+            label += f", on {first.device_model}"
+        ending = f"; baseline {speed(first.baseline_speed)} ({first.baseline})"
+        if any(point.unreliable for point in line):
+            ending += "; UNRELIABLE"
+        if setup.scaling is Scaling.FIXED:
+            for batch, at_batch in by_key(line, lambda point: point.setup.global_batch).items():
+                yield f"{label}, global batch {batch}{ending}", at_batch
         else:
-            yield label + tail, rows
+            yield label + ending, line
 
 
-def _scaling_figure(points: list[tuple[str, list[Row]]]) -> Figure:
-    lines = [(shortened(label), pd.DataFrame(rows)) for label, rows in points]
+def _scaling_figure(lines: list[Line]) -> Figure:
     figure = Figure(figsize=(9.6, 3.3 + 0.2 * len(lines)), layout="constrained")
-    speed, speedup, efficiency = figure.subplots(1, 3)
-    counts = np.array(sorted({count for _, rows in lines for count in rows["devices"]}), dtype=float)
+    speeds, speedups, efficiencies = figure.subplots(1, 3)
+    first = lines[0][1][0]
+    counts = sorted({point.setup.devices for _, line in lines for point in line})
     logarithmic = counts[-1] / counts[0] >= 16
-    speedup.plot(counts, counts / lines[0][1]["baseline_devices"].iloc[0], label="ideal", **GUIDE)
-    efficiency.axhline(1, **GUIDE)
-    for place, (label, rows) in enumerate(lines):
-        # Set a little apart, so that intervals do not hide each other.
+    speedups.plot(counts, [count / first.baseline_devices for count in counts], label="ideal", **GUIDE)
+    efficiencies.axhline(1, **GUIDE)
+    for place, (label, line) in enumerate(lines):
+        # The lines are set a little apart, so that their intervals do not hide each other.
         shift = (place - (len(lines) - 1) / 2) * 0.012
-        x = rows["devices"] * (1 + 4 * shift) if logarithmic else rows["devices"] + shift * max(1, np.ptp(counts))
-        for axes, column in ((speed, "samples_per_second"), (speedup, "speedup"), (efficiency, "efficiency")):
-            axes.errorbar(
-                x,
-                rows[column],
-                yerr=error_bars(rows, column),
-                **look(place),
-                markersize=4.5,
-                linestyle="--" if rows["scaling"].iloc[0] == "strong" else "-",
-                capsize=2.5,
-                label=label if axes is speedup else None,
-            )
-    for axes, base in ((speed, 10), (speedup, 2)):
+        if logarithmic:
+            across = [point.setup.devices * (1 + 4 * shift) for point in line]
+        else:
+            across = [point.setup.devices + shift * max(1, counts[-1] - counts[0]) for point in line]
+        dashes = "--" if line[0].setup.scaling is Scaling.STRONG else "-"
+        style = look(place) | {"markersize": 4.5, "linestyle": dashes, "capsize": 2.5}
+        draw_estimates(speeds, across, [point.speed.per_second for point in line], **style)
+        draw_estimates(speedups, across, [point.speedup for point in line], label=shortened(label), **style)
+        draw_estimates(efficiencies, across, [point.efficiency for point in line], **style)
+    for axes, base in ((speeds, 10), (speedups, 2)):
         if logarithmic:
             axes.set_yscale("log", base=base)
             axes.yaxis.set_minor_locator(NullLocator())
         else:
             axes.set_ylim(bottom=0)
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.7g}"))
-    efficiency.set_ylim(0, max(1.08, efficiency.get_ylim()[1]))
-    efficiency.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    for axes, name in (
-        (speed, f"{lines[0][1]['unit'].iloc[0].capitalize()} a second"),
-        (speedup, "Speedup"),
-        (efficiency, "Efficiency"),
-    ):
-        device_axis(axes, counts.tolist(), logarithmic)
+    efficiencies.set_ylim(0, max(1.08, efficiencies.get_ylim()[1]))
+    efficiencies.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    names = f"{first.speed.unit.name.capitalize()} a second", "Speedup", "Efficiency"
+    for axes, name in zip((speeds, speedups, efficiencies), names, strict=True):
+        device_axis(axes, counts, logarithmic)
         axes.set_ylabel(name)
     figure.legend(loc="outside lower left")
     return figure

@@ -4,117 +4,133 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from scalestudy.analysis.points import Row, grouped
-from scalestudy.analysis.scenarios import SAME_HARDWARE
+from scalestudy.analysis.forecast.predictions import Prediction
+from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
+from scalestudy.analysis.scaling import ScalingPoint
+from scalestudy.core.grouping import by_key, grouped
+from scalestudy.core.measures import Measure
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import figure, number, percent, times, with_range
-from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, look, shortened
+from scalestudy.report.numbers import number, percent, speed, times, with_range
+from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, draw_estimates, look, shortened
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import Answers, capital, short_name, spanned
+from scalestudy.report.sentences import Answer, capital, caveats, short_name, spanned
+from scalestudy.results.doubts import what_settles
+from scalestudy.results.setup import Scaling
 
 _PANELS = 3
 
 
-def _predicted(findings: Findings) -> list[Row]:
-    return [row for row in findings.rows("predictions") if row["samples_per_second"] > 0]
+def _made(findings: Findings) -> list[Prediction]:
+    return [prediction for prediction in findings.predictions if prediction.speed.is_known]
+
+
+def _for_headline(made: list[Prediction]) -> list[Prediction]:
+    """Those for the most devices: under weak scaling and from throughput cells, if there are any such."""
+    made = [prediction for prediction in made if prediction.setup.scaling is Scaling.WEAK] or made
+    made = [prediction for prediction in made if prediction.setup.measure is Measure.THROUGHPUT] or made
+    by_count = by_key(made, lambda prediction: prediction.devices)
+    return by_count[max(by_count)]
 
 
 def headline(findings: Findings) -> Headline:
     """At the most devices: on the same hardware, and under the first scenario."""
-    if not (rows := _predicted(findings)):
-        why = next((row["note"] for row in findings.rows("predictions")), "")
-        return not_measured("what_if: {devices: [8, 16], compute_speedup: 4, network_speedup: 10}" * (not why), why)
-    rows = [row for row in rows if row["scaling"] == "weak"] or rows
-    rows = [row for row in rows if row["measure"] == "throughput"] or rows
-    rows = grouped(sorted(rows, key=lambda row: row["devices"]), "devices")[-1]
-    scenarios = grouped(rows, "scenario")[:2]
-    parts = [f"{same[0]['scenario']}: {spanned(same, 'speedup', partial(_speedup, among=same))}" for same in scenarios]
-    text = f"Predicted for {counted(rows[0]['devices'], 'device')}, {rows[0]['scaling']} scaling. "
-    text += " ".join(f"{capital(part)}." for part in parts)
-    if settling := next((row["settled_by"] for same in scenarios for row in same if row["settled_by"]), ""):
-        text += f" The data leave this open; {settling.split('; ')[0]} would narrow it."
-    done = {row["scenario"] for row in _predicted(findings)}
-    if undone := next((row for row in findings.rows("predictions") if row["scenario"] not in done), None):
-        text += f" {capital(undone['scenario'])} is not predicted: {undone['note']}."
-    if (error := max((row["held_out_error"] for row in rows if row["held_out_points"]), default=None)) is not None:
-        text += f" On points left out, the model was off by up to {percent(error)}."
-    return Headline(text, is_predicted=True)
+    made = _made(findings)
+    if not made:
+        if findings.predictions:
+            return not_measured("", findings.predictions[0].note)
+        return not_measured("what_if: {devices: [8, 16], compute_speedup: 4, network_speedup: 10}")
+    largest = _for_headline(made)
+    sentences = [f"Predicted for {counted(largest[0].devices, 'device')}, {largest[0].setup.scaling} scaling."]
+    shown = grouped(largest, lambda prediction: prediction.scenario)[:2]
+    for of_scenario in shown:
+        write = partial(_speedup, among=of_scenario)
+        speedups = spanned(of_scenario, lambda prediction: prediction.speedup.value, write)
+        sentences.append(capital(f"{of_scenario[0].scenario}: {speedups}."))
+    doubts = (doubt for of_scenario in shown for prediction in of_scenario for doubt in prediction.doubts)
+    if cells := what_settles(doubts):
+        sentences.append(f"The data leave this open; {cells[0]} would narrow it.")
+    answered = {prediction.scenario for prediction in made}
+    if refused := [prediction for prediction in findings.predictions if prediction.scenario not in answered]:
+        sentences.append(capital(f"{refused[0].scenario} is not predicted: {refused[0].note}."))
+    if errors := [prediction.held_out.error for prediction in largest if prediction.held_out.points]:
+        sentences.append(f"On points left out, the model was off by up to {percent(max(errors))}.")
+    return Headline(" ".join(sentences), is_predicted=True)
 
 
-def _speedup(row: Row, among: list[Row]) -> str:
-    base = f"{'~' * (row['scenario'] != SAME_HARDWARE)}{number(row['baseline_samples_per_second'])} {row['unit']}/s"
-    return f"{figure(row, 'speedup', times)} of {base} for {short_name(row, among)}"
+def _speedup(prediction: Prediction, among: list[Prediction]) -> str:
+    baseline = speed(prediction.baseline_speed)
+    if prediction.scenario != SAME_HARDWARE:  # The baseline is then predicted too.
+        baseline = f"~{baseline}"
+    return f"{with_range(prediction.speedup, times)} of {baseline} for {short_name(prediction, among)}"
 
 
-def answers(findings: Findings) -> Answers:
-    found = []
-    for same in grouped(findings.rows("predictions"), "series", "device_model", "scenario"):
-        row = max(same, key=lambda row: (row["samples_per_second"] > 0, row["devices"]))
-        found.append((f"{row['series']}; {row['scenario']}", _answer(row)))
-    return found
+def answers(findings: Findings) -> list[Answer]:
+    lines = grouped(findings.predictions, lambda prediction: (prediction.line, prediction.scenario))
+    largest = [max(line, key=lambda prediction: (prediction.speed.is_known, prediction.devices)) for line in lines]
+    return [Answer(f"{prediction.setup.series}; {prediction.scenario}", _answer(prediction)) for prediction in largest]
 
 
-def _answer(row: Row) -> str:
-    if pd.isna(row["samples_per_second"]):
-        return f"not predicted: {row['note']}."
-    speed = with_range(row["samples_per_second"], row["low"], row["high"], number)
+def _answer(prediction: Prediction) -> str:
+    if not prediction.speed.is_known:
+        return f"not predicted: {prediction.note}."
+    predicted = f"{with_range(prediction.speed.per_second, number)} {prediction.speed.unit}/s"
     text = (
-        f"predicted on {counted(row['devices'], 'device')}: {speed} {row['unit']}/s on {row['data_kind']}, or "
-        f"{_speedup(row, [row])}. If efficiency stayed put, it would be {number(row['naive_samples_per_second'])}."
+        f"predicted on {counted(prediction.devices, 'device')}: {predicted} on {prediction.setup.data}, or "
+        f"{_speedup(prediction, [prediction])}. If efficiency stayed put, it would be "
+        f"{number(prediction.naive_speed.per_second.value)}."
     )
-    if row["held_out_points"]:
-        own, naive = (f"{row[key]:.1%}" for key in ("held_out_error", "held_out_naive_error"))
+    held_out = prediction.held_out
+    if held_out.points:
         text += (
-            f" On {counted(row['held_out_points'], 'point')} left out, the model was off by {own}, and that guess "
-            f"by {naive}."
+            f" On {counted(held_out.points, 'point')} left out, the model was off by {held_out.error:.1%}, and that "
+            f"guess by {held_out.naive_error:.1%}."
         )
     else:
         text += " There is no point to test the model on."
-    return (
-        text
-        + f" Note: {row['note']}." * bool(row["note"])
-        + f" To settle it, run {row['settled_by']}." * bool(row["settled_by"])
-    )
+    text += caveats(prediction.note)
+    return f"{text} To settle it, run {prediction.settled_by}." if prediction.settled_by else text
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
-    measured = {
-        (rows[0]["series"], rows[0]["device_model"]): rows for rows in grouped(findings.timed, "series", "device_model")
-    }
-    lines = grouped((row for row in _predicted(findings) if row["scaling"] != "fixed"), "series", "device_model")
-    panels = [(measured[rows[0]["series"], rows[0]["device_model"]], rows) for rows in lines]
+    measured = by_key(findings.timed, lambda point: point.line)
+    plottable = (prediction for prediction in _made(findings) if prediction.setup.scaling is not Scaling.FIXED)
+    lines = by_key(plottable, lambda prediction: prediction.line)
+    panels = [(measured[line], predicted) for line, predicted in lines.items()]
     for start in range(0, len(panels), _PANELS):
         yield Plot("Efficiency, measured and predicted", partial(_figure, panels[start : start + _PANELS]))
 
 
-def _figure(panels: list[tuple[list[Row], list[Row]]]) -> Figure:
-    drawing = Figure(figsize=(9.6, 3.3), layout="constrained")
-    scenarios = list(dict.fromkeys(row["scenario"] for _, rows in panels for row in rows))[: len(COLOURS) - 1]
+def _figure(panels: list[tuple[list[ScalingPoint], list[Prediction]]]) -> Figure:
+    figure = Figure(figsize=(9.6, 3.3), layout="constrained")
+    scenarios = list(dict.fromkeys(prediction.scenario for _, predicted in panels for prediction in predicted))
     handles: dict[str, Any] = {}
     for column, (measured, predicted) in enumerate(panels, start=1):
-        axes = drawing.add_subplot(1, _PANELS, column)
-        points = [(row["devices"], row["efficiency"]) for row in measured if not row["unreliable"]]
-        (handles["measured"],) = axes.plot(*zip(*sorted(points), strict=True), "o-", color="black", markersize=4)
-        for place, scenario in enumerate(scenarios):
-            if same := [row for row in predicted if row["scenario"] == scenario]:
-                rows = pd.DataFrame(same)
-                ideal, x = rows["devices"] / rows["baseline_devices"], rows["devices"] * (1 + 0.03 * place)
-                bars = [((rows[f"speedup_{end}"] - rows["speedup"]) / ideal).abs() for end in ("low", "high")]
-                handles[f"predicted, {scenario}"] = axes.errorbar(
-                    x, rows["efficiency"], bars, linestyle="--", markerfacecolor="white", linewidth=1, **look(place)
-                )
+        axes = figure.add_subplot(1, _PANELS, column)
+        reliable = sorted((point.setup.devices, point.efficiency.value) for point in measured if not point.unreliable)
+        (handles["measured"],) = axes.plot(*zip(*reliable, strict=True), "o-", color="black", markersize=4)
+        for place, scenario in enumerate(scenarios[: len(COLOURS) - 1]):
+            if line := [prediction for prediction in predicted if prediction.scenario == scenario]:
+                handles[f"predicted, {scenario}"] = _draw_predicted(axes, line, place)
         axes.axhline(1, **GUIDE)
         axes.set(ylim=(0, max(1.08, axes.get_ylim()[1])))
-        axes.set_title(shortened(measured[0]["series"], 44), fontsize=9)
+        axes.set_title(shortened(str(measured[0].setup.series), 44), fontsize=9)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        device_axis(axes, sorted({row["devices"] for row in measured + predicted}))
-    drawing.legend(handles.values(), handles.keys(), loc="outside lower left", ncols=3)
-    return drawing
+        counts = {point.setup.devices for point in measured} | {prediction.devices for prediction in predicted}
+        device_axis(axes, sorted(counts))
+    figure.legend(handles.values(), handles.keys(), loc="outside lower left", ncols=3)
+    return figure
+
+
+def _draw_predicted(axes: Any, line: list[Prediction], place: int) -> Any:
+    across = [prediction.devices * (1 + 0.03 * place) for prediction in line]  # A little apart from the others.
+    efficiencies = [prediction.speedup.times(prediction.efficiency / prediction.speedup.value) for prediction in line]
+    return draw_estimates(
+        axes, across, efficiencies, linestyle="--", markerfacecolor="white", linewidth=1, **look(place)
+    )
 
 
 SECTION = Section("What would faster devices, more devices or another network do?", answers, plots, headline)

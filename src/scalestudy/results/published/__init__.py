@@ -1,1 +1,1 @@
-"""Reads someone else's tables of speeds or accuracies into the tables that a study has."""
+"""Reads someone else's tables of speeds or accuracies, and makes runs of their rows."""

@@ -1,154 +1,190 @@
-"""Sorts a table's speeds into series, each with a baseline, as a study's cells are."""
+"""The way in for a published table of speeds: sorts its rows into series with baselines, and makes a run of each."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import pandas as pd
-
-from scalestudy.analysis.points import Row
-from scalestudy.analysis.scaling import READ_COLUMNS, scaling_table
-from scalestudy.results.published.speeds import Speed
 from scalestudy.core.errors import StudyError
+from scalestudy.core.grouping import grouped
+from scalestudy.core.keys import UNKNOWN, Algorithm, SeriesKey, Tuning
+from scalestudy.core.measures import Measure
+from scalestudy.core.words import counted
+from scalestudy.results.columns import AXES, axis_columns
+from scalestudy.results.estimate import unit_named
+from scalestudy.results.published.speeds import Speed as SpeedRow
+from scalestudy.results.run import Place, Run
+from scalestudy.results.setup import Scaling, Setup
+from scalestudy.results.table import AxisColumn
+from scalestudy.results.workload import Computation, Data, DataKind, WorkloadKey
 
-UNKNOWN = "unknown"
-_AXES = ("experiment", "hardware", "engine", "model", "dataset", "sync", "scaling", "devices", "global_batch")
+_KEEP_THEIR_NAMES = (
+    "experiment",
+    "engine",
+    "model",
+    "dataset",
+    "sync",
+    "hardware",
+    "device",
+    "interconnect",
+    "epochs",
+    "lr",
+)
 
 
 class _Series(NamedTuple):
-    scaling: str
-    baseline: list[Speed]
-    others: list[Speed]
+    scaling: str  # As the table words it, where it has only a baseline to go by.
+    baseline: list[SpeedRow]
+    others: list[SpeedRow]
 
 
-def scaling_of(speeds: Sequence[Speed], baseline_devices: int | None) -> tuple[pd.DataFrame, list[str]]:
-    """The scaling table, and its axes. With no `baseline_devices`, each set of labels has its fewest."""
-    names = list(dict.fromkeys(name for one in speeds for name in one.labels))
-    varying = [name for name in names if name != "model" and len({one.labels.get(name) for one in speeds}) > 1]
-    rows, alone = [], [one for one in speeds if one.devices == 1]
-    for same in _split(speeds, lambda one: tuple(one.labels.items())):
-        count = baseline_devices or min(one.devices for one in same)
-        if count == 1 and all(one.devices > 1 for one in same):  # One device uses no interconnect, so any one serves.
-            same += [one._replace(labels=same[0].labels) for one in alone if _but_link(one) == _but_link(same[0])]
-        found = list(_series(same, count))
-        for series in found:
-            first = series.baseline[0]
-            words = [first.labels["model"], *filter(None, map(first.labels.get, varying)), series.scaling]
-            if sum(other.scaling == series.scaling for other in found) > 1:
-                words.append(f"batch {first.batch}")
-            name = ", ".join(words)
-            rows += [_row(one, name, series, varying) for one in series.baseline + series.others]
-    axes = list(dict.fromkeys([*_AXES, *map(_column, names)]))
-    runs = pd.DataFrame(
-        rows, columns=list(dict.fromkeys([*axes, "batch_per_device", *READ_COLUMNS, *next(iter(rows), ())]))
-    )
-    return scaling_table(runs.astype(dict.fromkeys(("global_batch", "batch_per_device"), "Int64")), axes), axes
+class _Kinship(NamedTuple):
+    """How well a row suits a baseline. The least is the best."""
+
+    rank: int
+    batch_gap: float
+    scaling: Scaling
 
 
-def oddities(scaling: pd.DataFrame) -> list[str]:
-    """What is more often a misread table than a result."""
-    odd = scaling[
-        (scaling["efficiency"] > 1.5)
-        | ((scaling["speedup"] < 0.5) & (scaling["devices"] > scaling["baseline_devices"]))
-    ]
-    return [
-        f"{row['series']} has a speedup of {row['speedup']:.3g} on {row['devices']} devices; check that its "
-        f"figures are total samples a second."
-        for row in odd.drop_duplicates("series").to_dict("records")[:5]
-    ]
+def speed_axes(rows: Sequence[SpeedRow]) -> list[AxisColumn]:
+    names = [*(column.name for column in AXES), *(_axis_name(label) for row in rows for label in row.labels)]
+    return axis_columns((name, False) for name in dict.fromkeys(names))
 
 
-def _but_link(speed: Speed) -> dict[str, str]:
-    return {name: text for name, text in speed.labels.items() if name != "interconnect"}
+def speed_runs(rows: Sequence[SpeedRow], baseline_devices: int | None) -> list[Run]:
+    """With no `baseline_devices`, each set of labels has its fewest."""
+    names = dict.fromkeys(name for row in rows for name in row.labels)
+    varying = [name for name in names if name != "model" and len({row.labels.get(name) for row in rows}) > 1]
+    on_one_device = [row for row in rows if row.devices == 1]
+    runs = []
+    for alike in grouped(rows, lambda row: (tuple(row.labels.items()), row.unit)):
+        first = alike[0]
+        count = baseline_devices or min(row.devices for row in alike)
+        if count == 1 and all(row.devices > 1 for row in alike):  # One device uses no interconnect, so any one serves.
+            borrowed = (row for row in on_one_device if _apart_from_link(row) == _apart_from_link(first))
+            alike += [row._replace(labels=first.labels) for row in borrowed]
+        all_series = list(_sorted_into_series(alike, count))
+        for series in all_series:
+            has_twin = sum(other.scaling == series.scaling for other in all_series) > 1
+            key = _series_key(series, varying, show_batch=has_twin)
+            runs += [_run(row, key, series, varying) for row in series.baseline + series.others]
+    return runs
 
 
-def _split(speeds: Sequence[Speed], key: Callable[[Speed], object]) -> list[list[Speed]]:
-    groups = defaultdict(list)
-    for one in speeds:
-        groups[key(one)].append(one)
-    return list(groups.values())
+def _apart_from_link(row: SpeedRow) -> tuple[dict[str, str], str]:
+    return {name: text for name, text in row.labels.items() if name != "interconnect"}, row.unit
 
 
-def _series(speeds: list[Speed], count: int) -> Iterator[_Series]:
+def _sorted_into_series(rows: list[SpeedRow], baseline_devices: int) -> Iterator[_Series]:
     """A row goes with the baseline that has its batch, else its total, else the nearest batch."""
-    baselines = _split([one for one in speeds if one.devices == count], lambda one: one.batch)
+    baselines = grouped((row for row in rows if row.devices == baseline_devices), lambda row: row.batch)
     if not baselines:
-        first, fewest = speeds[0], min(one.devices for one in speeds)
+        name = ", ".join(text for text in rows[0].labels.values() if text)
         raise StudyError(
-            f"the baseline is missing: {', '.join(filter(None, first.labels.values()))} (line {first.line}) "
-            f"has no row with "
-            f"{count} device{'s' * (count > 1)}, so it has no speedup; add that row, or pass "
-            f"`--baseline-devices {fewest}` "
-            "(or `--baseline-devices fewest`, for each series' own)"
+            f"the baseline is missing: {name} (line {rows[0].line}) has no row with "
+            f"{counted(baseline_devices, 'device')}, so it has no speedup; add that row, or pass "
+            f"`--baseline-devices {min(row.devices for row in rows)}` (or `--baseline-devices fewest`, for each "
+            "series' own)"
         )
     members = defaultdict(list)
-    for one in speeds:
-        if one.devices != count:
-            place = min(range(len(baselines)), key=lambda place: _kinship(one, baselines[place][0]))
-            scaling = _kinship(one, base := baselines[place][0])[2]
-            if (one.batch is None) != (base.batch is None) or one.scaling in {"weak", "strong"} - {scaling}:
-                raise StudyError(
-                    f"line {one.line} does not fit its baseline in line {base.line}: their batches for each device are "
-                    f"{one.batch or 'not given'} and "
-                    f"{base.batch or 'not given'}{f', which is not {one.scaling} scaling' * bool(one.scaling)}"
-                )
-            members[place, scaling].append(one)
+    for row in rows:
+        if row.devices != baseline_devices:
+            kinships = [_kinship(row, baseline[0]) for baseline in baselines]
+            place = kinships.index(min(kinships))
+            _check_fits(row, baselines[place][0], kinships[place].scaling)
+            members[place, kinships[place].scaling].append(row)
     for (place, scaling), others in members.items():
         yield _Series(scaling, baselines[place], others)
     used = {place for place, _ in members}
-    yield from (
-        _Series(same[0].scaling or "weak", same, []) for place, same in enumerate(baselines) if place not in used
-    )
+    for place, baseline in enumerate(baselines):
+        if place not in used:
+            yield _Series(baseline[0].scaling or Scaling.WEAK, baseline, [])
 
 
-def _kinship(one: Speed, base: Speed) -> tuple[int, float, str]:
-    keeps_total = bool(one.batch and base.batch and one.batch * one.devices == base.batch * base.devices)
-    if one.scaling == "strong" and (keeps_total or one.batch is None):
-        return -1, 0, "strong"
-    if one.batch == base.batch:
-        return 0, 0, "weak"
-    return (1, 0, "strong") if keeps_total else (2, abs((one.batch or 0) - (base.batch or 0)), "mixed")
+def _kinship(row: SpeedRow, baseline: SpeedRow) -> _Kinship:
+    keeps_total = row.batch and baseline.batch and row.batch * row.devices == baseline.batch * baseline.devices
+    if row.scaling == Scaling.STRONG and (keeps_total or row.batch is None):
+        return _Kinship(-1, 0, Scaling.STRONG)
+    if row.batch == baseline.batch:
+        return _Kinship(0, 0, Scaling.WEAK)
+    if keeps_total:
+        return _Kinship(1, 0, Scaling.STRONG)
+    return _Kinship(2, abs((row.batch or 0) - (baseline.batch or 0)), Scaling.MIXED)
 
 
-def _column(label: str) -> str:
+def _check_fits(row: SpeedRow, baseline: SpeedRow, scaling: Scaling) -> None:
+    says_otherwise = row.scaling in (Scaling.WEAK, Scaling.STRONG) and row.scaling != scaling
+    if says_otherwise or (row.batch is None) != (baseline.batch is None):
+        batches = f"{row.batch or 'not given'} and {baseline.batch or 'not given'}"
+        stated = f", which is not {row.scaling} scaling" if row.scaling else ""
+        raise StudyError(
+            f"line {row.line} does not fit its baseline in line {baseline.line}: their batches for each device are "
+            f"{batches}{stated}"
+        )
+
+
+def _axis_name(label: str) -> str:
     """A label's own column in the tables, where its name may be taken."""
-    if label in (*_AXES[:6], "device", "interconnect", "epochs", "lr"):
+    if label in _KEEP_THEIR_NAMES:
         return label
     return "source_series" if label == "series" else f"label {label}"
 
 
-def _row(speed: Speed, name: str, series: _Series, varying: list[str]) -> Row:
-    labels = speed.labels
-    said = f"{labels.get('dataset', '')} {labels.get('series', '')}".lower()
-    kind = (
-        "synthetic data"
-        if re.search("synthetic|dummy|fake|random", said)
-        else "real data"
-        if re.search(r"\breal\b", said)
-        else "unstated data"
+def _series_key(series: _Series, varying: list[str], show_batch: bool) -> SeriesKey:
+    first = series.baseline[0]
+    labels = first.labels
+    words = [labels["model"], *(labels[name] for name in varying if labels.get(name)), series.scaling]
+    if show_batch:
+        words.append(f"batch {first.batch}")
+    return SeriesKey(
+        labels.get("experiment") or labels.get("series") or "published",
+        axes=(("scaling", series.scaling), ("batch", first.batch), ("unit", first.unit)),
+        params=tuple(labels.items()),
+        label=", ".join(words),
     )
-    if kind == "unstated data" and labels.get("dataset", UNKNOWN) not in ("", UNKNOWN):
-        kind = f"real data ({labels['dataset']})"
-    apart = [text for key, text in labels.items() if key in varying and key not in ("device", "sync")]
-    workload = " ".join([labels["model"], *apart])
-    return {
-        **dict.fromkeys(("engine", "dataset", "sync"), UNKNOWN),
-        **{_column(key): text for key, text in labels.items()},
-        "experiment": labels.get("experiment") or labels.get("series") or "published",
-        "hardware": labels.get("device") or UNKNOWN,
-        "scaling": series.scaling,
-        **{key: getattr(speed, key) for key in ("devices", "nodes", "devices_per_node", "samples_per_second", "unit")},
-        "batch_per_device": speed.batch,
-        "global_batch": speed.batch and speed.batch * speed.devices,
-        **dict.fromkeys(("series", "family", "work"), name),
-        "contest": f"{workload}, {series.scaling}",
-        "workload": workload,
-        "algorithm": labels.get("sync") or UNKNOWN,
-        "data_kind": kind,
-        "device_model": labels.get("device", ""),
-        "is_baseline": speed.devices == series.baseline[0].devices,
-        **{"status": "done", "basis": "measured", "measure": "throughput", "role": "repeat"},
-        **{"tuned": "as published", "transport": "", "job_id": "", "listed": True},
-        **dict.fromkeys(("is_time_baseline", "unreliable", "synthetic", "splits_update"), False),
-    }
+
+
+def _data(labels: dict[str, str]) -> Data:
+    said = f"{labels.get('dataset', '')} {labels.get('series', '')}".lower()
+    if re.search("synthetic|dummy|fake|random", said):
+        return Data(DataKind.SYNTHETIC)
+    if re.search(r"\breal\b", said):
+        return Data(DataKind.REAL)
+    if labels.get("dataset", UNKNOWN) not in ("", UNKNOWN):
+        return Data(DataKind.REAL, labels["dataset"])
+    return Data(DataKind.UNSTATED)
+
+
+def _run(row: SpeedRow, key: SeriesKey, series: _Series, varying: list[str]) -> Run:
+    labels = row.labels
+    apart = {name: text for name, text in labels.items() if name in varying and name not in ("device", "sync")}
+    computation = Computation((labels["model"], *apart.items()), " ".join([labels["model"], *apart.values()]))
+    contest_axes = (("computation", computation), ("scaling", series.scaling), ("unit", row.unit))
+    global_batch = row.batch * row.devices if row.batch else None
+    setup = Setup(
+        series=key,
+        family=key,
+        contest=SeriesKey(key.experiment, contest_axes, label=f"{computation}, {series.scaling}"),
+        workload_key=WorkloadKey(
+            computation, Algorithm(labels.get("sync") or UNKNOWN), _data(labels), unit_named(row.unit)
+        ),
+        axes={
+            **dict.fromkeys(("engine", "dataset", "sync"), UNKNOWN),
+            **{_axis_name(name): text for name, text in labels.items()},
+            "experiment": key.experiment,
+            "hardware": labels.get("device") or UNKNOWN,
+            "scaling": str(series.scaling),
+            "devices": row.devices,
+            "global_batch": global_batch,
+        },
+        measure=Measure.THROUGHPUT,
+        scaling=Scaling.named(series.scaling),
+        devices=row.devices,
+        nodes=row.nodes,
+        devices_per_node=row.devices_per_node,
+        batch_per_device=row.batch,
+        global_batch=global_batch,
+        is_baseline=row.devices == series.baseline[0].devices,
+        tuning=Tuning.AS_PUBLISHED,
+    )
+    return Run(setup=setup, per_second=row.samples_per_second, place=Place(device_model=labels.get("device", "")))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtr
 
-from scalestudy.analysis.sampling import Floats
+from scalestudy.analysis.forecast.sampling import Floats
 
 PARAMETERS = 12
 # The pairs of p and q that are tried.
@@ -46,7 +46,11 @@ class StepModel:
 
     @classmethod
     def of(cls, normals: Floats, overlap: Floats) -> "StepModel":
-        draw = iter(normals.T[:, :, np.newaxis]).__next__
+        columns = iter(normals.T[:, :, np.newaxis])
+
+        def draw() -> Floats:
+            """The next parameter's standard normal values."""
+            return np.asarray(next(columns))
 
         def around(median: float, spread: float) -> Floats:
             return np.asarray(median * np.exp(spread * draw()))
@@ -95,5 +99,8 @@ class StepModel:
 
 
 def _ring(members: Floats, share: Floats | float, growth: Floats) -> Floats:
-    """1 for two members. A ring's traffic levels off at twice that; contention and latency make it grow on."""
-    return np.asarray((members > 1) * (1 + share * (1 - 2 / members)) * (members / 2) ** growth)
+    """Communication among so many members, over that between two.
+
+    A ring's traffic levels off at twice that; contention and latency make it grow on.
+    """
+    return np.where(members > 1, (1 + share * (1 - 2 / members)) * (members / 2) ** growth, 0)

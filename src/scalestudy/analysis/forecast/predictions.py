@@ -1,0 +1,131 @@
+"""Each series at other device counts, on other devices and networks, and at other batches."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from scalestudy.analysis.forecast.outlook import CannotPredictError, Outlook, with_range
+from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE, Scenario, WhatIf
+from scalestudy.analysis.forecast.workloads import HeldOut, Workload, scale_of
+from scalestudy.analysis.scaling import ScalingPoint
+from scalestudy.core.grouping import by_key, grouped
+from scalestudy.core.keys import SeriesKey
+from scalestudy.results.doubts import Doubt, note_of, what_settles
+from scalestudy.results.estimate import NAN, NO_ESTIMATE, Estimate, Speed
+from scalestudy.results.setup import Basis, Scaling, Setup
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """One that cannot be made has no figures, and a remark that says why."""
+
+    setup: Setup  # That of the series' smallest measured point.
+    device_model: str  # The one that was measured.
+    scenario: Scenario
+    devices: int
+    nodes: float = NAN
+    batch_per_device: float = NAN
+    global_batch: float = NAN
+    speed: Speed
+    naive_speed: Speed
+    baseline_speed: Speed  # In the same scenario.
+    baseline_devices: int | None = None
+    speedup: Estimate = NO_ESTIMATE
+    efficiency: float = NAN
+    held_out: HeldOut = field(default_factory=HeldOut)
+    is_measured: bool = False  # A report never shows a prediction where it has a measurement.
+    remarks: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    basis: Basis = Basis.PREDICTED
+
+    @property
+    def line(self) -> tuple[SeriesKey, str]:
+        """As `Point.line`."""
+        return self.setup.series, self.device_model
+
+    @property
+    def note(self) -> str:
+        return note_of(self.doubts, self.remarks)
+
+    @property
+    def settled_by(self) -> str:
+        return "; ".join(what_settles(self.doubts))
+
+
+def predictions(workloads: Sequence[Workload], what_if: WhatIf, scenarios: Sequence[Scenario]) -> list[Prediction]:
+    on_any_device = by_key(workloads, lambda workload: workload.setup.workload_key)
+    made: list[Prediction] = []
+    for workload in workloads:
+        siblings = [other for other in on_any_device[workload.setup.workload_key] if other is not workload]
+        for line, scenario in itertools.product(_lines(workload), scenarios):
+            counts = what_if.counts([point.setup.devices for point in line])
+            try:
+                outlook = Outlook(workload, siblings, what_if, scenario)
+            except CannotPredictError as error:
+                made += [_without_figures(line[0], scenario, count, str(error)) for count in counts]
+            else:
+                made += _along(line, outlook, scenario, counts)
+    return made
+
+
+def _lines(workload: Workload) -> list[list[ScalingPoint]]:
+    """The points of each series; and where a series sets global batches outright, of each of those."""
+
+    def line_of(point: ScalingPoint) -> tuple[SeriesKey, int | None]:
+        return point.setup.series, point.setup.global_batch if point.setup.scaling is Scaling.FIXED else None
+
+    return grouped(sorted(workload.points, key=lambda point: point.setup.devices), line_of)
+
+
+def _without_figures(point: ScalingPoint, scenario: Scenario, devices: int, why: str = "") -> Prediction:
+    no_speed = Speed(NO_ESTIMATE, point.speed.unit)
+    return Prediction(
+        setup=point.setup,
+        device_model=point.device_model,
+        scenario=scenario,
+        devices=devices,
+        speed=no_speed,
+        naive_speed=no_speed,
+        baseline_speed=no_speed,
+        remarks=(why,),
+    )
+
+
+def _along(line: list[ScalingPoint], outlook: Outlook, scenario: Scenario, counts: list[int]) -> Iterator[Prediction]:
+    first, largest = line[0], scale_of(line[-1].setup)
+    unit, baseline_devices = first.speed.unit, first.baseline_devices
+    # Without a batch, all that strong scaling loses counts as sync.
+    has_batch = first.setup.batch_per_device is not None
+    keeps_total = has_batch and first.setup.scaling in (Scaling.STRONG, Scaling.FIXED)
+    measured_batch = largest.batch * largest.devices / baseline_devices if keeps_total else largest.batch
+    baseline = outlook.scale(baseline_devices, scenario.batch or measured_batch)
+    baseline_speeds = outlook.speeds(baseline)
+    if scenario == SAME_HARDWARE and first.baseline_speed.is_known:
+        baseline_speeds = np.full_like(baseline_speeds, first.baseline_speed.per_second.value)
+    total = baseline.batch * baseline_devices
+    for count in counts:
+        scale = outlook.scale(count, total / count if keeps_total else baseline.batch)
+        if scale.batch % 1:
+            yield _without_figures(first, scenario, count, f"a total batch of {total:g} does not divide by {count}")
+            continue
+        speeds = outlook.speeds(scale)
+        is_baseline = (count, scale.batch) == (baseline_devices, baseline.batch)
+        speedup = Estimate(1.0, 1.0, 1.0) if is_baseline else with_range(speeds / baseline_speeds)
+        yield replace(
+            _without_figures(first, scenario, count),
+            nodes=scale.nodes,
+            batch_per_device=scale.batch if has_batch else NAN,
+            global_batch=scale.batch * count if has_batch else NAN,
+            speed=Speed(with_range(speeds), unit),
+            naive_speed=Speed(Estimate(outlook.naive_speed(scale)), unit),
+            baseline_speed=Speed(Estimate(float(np.median(baseline_speeds))), unit),
+            baseline_devices=baseline_devices,
+            speedup=speedup,
+            efficiency=speedup.value * baseline_devices / count,
+            held_out=outlook.source.held_out,
+            is_measured=scenario == SAME_HARDWARE and any(point.setup.devices == count for point in line),
+            remarks=tuple(outlook.assumptions),
+            doubts=tuple(outlook.doubts(scale)),
+        )

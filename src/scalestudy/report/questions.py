@@ -1,0 +1,42 @@
+"""A what-if that is asked of finished results, on the command line or in Python."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from scalestudy.analysis.forecast.predictions import Prediction, predictions
+from scalestudy.analysis.forecast.scenarios import WhatIf
+from scalestudy.analysis.forecast.workloads import Workload
+from scalestudy.config.devices import load_devices, unknown_device
+from scalestudy.config.refusals import describe
+from scalestudy.config.schema import WhatIfConfig
+from scalestudy.config.size import check_what_if_size
+from scalestudy.core.errors import StudyError
+
+
+def what_if_of(settings: Mapping[str, Any], devices_file: Path | None) -> WhatIf:
+    """`settings` are keys of a study's `what_if`, and have the same limits. Each may be None or an empty list."""
+    plain = {key: np.asarray(value).tolist() for key, value in settings.items()}
+    try:
+        asked = WhatIfConfig.model_validate({key: value for key, value in plain.items() if value not in (None, [])})
+    except ValidationError as error:
+        raise StudyError("\n".join(describe(detail) for detail in error.errors())) from None
+    check_what_if_size(asked)
+    known = load_devices(devices_file)
+    for name in (*asked.device, asked.measured_on):
+        if name and name.upper() not in known:
+            raise StudyError(unknown_device(name, list(known)))
+    return WhatIf(**asked.model_dump(), known_devices=known)
+
+
+def predict_or_refuse(workloads: Sequence[Workload], what_if: WhatIf) -> list[Prediction]:
+    """With all the changes that are asked for. Raises if nothing at all can be predicted."""
+    if not workloads:
+        raise StudyError("no cell has a reliable speed to predict from; run the study first")
+    predicted = predictions(workloads, what_if, what_if.scenarios(also_without=False))
+    if not any(prediction.speed.is_known for prediction in predicted):
+        raise StudyError(predicted[0].note)
+    return predicted

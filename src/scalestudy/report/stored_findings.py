@@ -1,0 +1,28 @@
+"""As much of a report's findings as its tables give back."""
+
+from scalestudy.analysis.batches import batch_limits
+from scalestudy.analysis.from_tables import convergence_from, network_from, scaling_from
+from scalestudy.core.errors import StudyError
+from scalestudy.report.findings import Findings
+from scalestudy.results.columns import SCALING, axis_columns
+from scalestudy.results.stored import StoredReport
+
+
+def findings_of(report: StoredReport) -> Findings:
+    tables = report.tables
+    try:
+        scaling = scaling_from(tables["scaling"], report.config.get("experiments", {}))
+        convergence = convergence_from(tables["convergence"])
+        network = network_from(tables["network"])
+    except ValueError as error:
+        raise StudyError(
+            f"{report.path} has tables that scalestudy did not write so ({error}); write its report again"
+        ) from None
+    return Findings(
+        name=report.path.name,
+        axes=axis_columns((name, False) for name in SCALING.axes_in(tables["scaling"].columns)),
+        scaling=scaling,
+        convergence=convergence,
+        batch=batch_limits(convergence, trials=()),
+        network=network,
+    )

@@ -1,0 +1,1 @@
+"""Runs and their columns, and the ways in: stored cells and published tables."""

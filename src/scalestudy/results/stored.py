@@ -1,0 +1,152 @@
+"""Opens the report that a study or an audit left: its tables, and each cell's steps and curve."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scalestudy.core.errors import StudyError
+from scalestudy.results.columns import DECLARED, SCALING, TABLES
+from scalestudy.results.outputs import FILES, STUDY_FILE, without_formula_guard
+from scalestudy.results.table import Kind, Table
+from scalestudy.store.trace import CurvePoint, open_trace
+
+_MOST_NAMES = 5
+
+
+def _columns_of(kind: Kind) -> list[str]:
+    return [name for name, column in DECLARED.items() if column.kind is kind]
+
+
+@dataclass(frozen=True)
+class StoredReport:
+    path: Path  # A folder, or a study.h5.
+    tables: dict[str, pd.DataFrame]  # All of them, by name. An empty field is NaN.
+    config: dict[str, Any]  # The study's. An audit has none.
+
+    @classmethod
+    def read(cls, path: Path) -> "StoredReport":
+        """`path` may also be any other file that a report writes, which then stands for its folder."""
+        if path.is_file() and path.suffix == ".h5":
+            with _opened(path) as file:
+                tables = {name: _from_hdf5(file["tables"], table) for name, table in TABLES.items()}
+            return cls(path.absolute(), tables, _config_in(path))
+        folder = path.parent if path.is_file() and path.name in FILES else path
+        if (folder / f"{SCALING.name}.csv").is_file():
+            tables = {name: _from_csv(folder / f"{name}.csv", table) for name, table in TABLES.items()}
+            study_file = folder / STUDY_FILE
+            return cls(folder.absolute(), tables, _config_in(study_file) if study_file.exists() else {})
+        if (folder / STUDY_FILE).is_file():
+            return cls.read(folder / STUDY_FILE)
+        raise StudyError(_not_a_report(path))
+
+    @property
+    def devices_per_node(self) -> int | None:
+        count: int | None = self.config.get("hardware", {}).get("devices_per_node")
+        return count
+
+    def steps(self, cell: str) -> pd.DataFrame:
+        """The trace has most figures by worker and step, and some by step alone."""
+        arrays = self._arrays(cell, "steps")
+        workers, steps = arrays["loss"].shape
+        places = {"rank": np.repeat(np.arange(workers), steps), "step": np.tile(np.arange(1, steps + 1), workers)}
+        figures = {name: np.broadcast_to(values, (workers, steps)).ravel() for name, values in arrays.items()}
+        return pd.DataFrame(places | figures)
+
+    def curve(self, cell: str) -> pd.DataFrame:
+        arrays = self._arrays(cell, "curve")
+        return pd.DataFrame({name: arrays[name] for name in CurvePoint._fields if name in arrays})
+
+    def _arrays(self, cell: str, part: str) -> dict[str, Any]:
+        name = self._cell_named(cell)
+        study_file = self.path if self.path.is_file() else self.path / STUDY_FILE
+        with _opened(study_file) as file:
+            if f"cells/{name}/{part}" not in file:
+                cells = self.tables["cells"]
+                status = cells.loc[cells["cell"] == name, "status"].iloc[0]
+                raise StudyError(f"{name} has no {part} in {study_file}, as its status there is {status}")
+            return {key: values[()] for key, values in file[f"cells/{name}/{part}"].items()}
+
+    def _cell_named(self, start: str) -> str:
+        names = self.tables["cells"]["cell"].unique().tolist()
+        if not names:
+            raise StudyError(f"{self.path} has no cells, and so no steps or curves; only a study's report has")
+        matching = [name for name in names if name.startswith(str(start))]
+        if not matching:
+            raise StudyError(f'no cell of {self.path} starts with "{start}"; the table `cells` lists them')
+        if len(matching) > 1:
+            examples = ", ".join(matching[:_MOST_NAMES])
+            raise StudyError(f'{len(matching):,} cells start with "{start}", such as {examples}; give more of the name')
+        return str(matching[0])
+
+
+def as_loaded(table: pd.DataFrame) -> pd.DataFrame:
+    """A table that was just made, with the plain types of one that is read from a file: an empty field is NaN."""
+    wholes = table.select_dtypes("Int64")
+    plain = table.astype({name: float if wholes[name].isna().any() else int for name in wholes})
+    return plain.mask(plain.eq(""))
+
+
+def _not_a_report(path: Path) -> str:
+    if not path.exists():
+        return f"{path} does not exist; give a report's folder such as results/demo, or its {STUDY_FILE}"
+    below = sorted(file.parent for pattern in ("*", "results/*") for file in path.glob(f"{pattern}/{STUDY_FILE}"))
+    if below:
+        return f"{path} is no report, but holds some; give {' or '.join(map(str, below[:_MOST_NAMES]))}"
+    return (
+        f"{path} is no report; give a folder such as results/demo, its {STUDY_FILE}, or the folder that "
+        "`scalestudy audit` wrote"
+    )
+
+
+@contextmanager
+def _opened(study_file: Path) -> Iterator[Any]:
+    try:
+        with open_trace(study_file) as file:
+            yield file
+    except KeyError as error:
+        raise StudyError(f"{study_file} is not a {STUDY_FILE} ({error})") from None
+
+
+def _config_in(study_file: Path) -> dict[str, Any]:
+    with _opened(study_file) as file:
+        config: dict[str, Any] = json.loads(file.attrs["config"])
+    return config
+
+
+def _from_hdf5(groups: Any, table: Table) -> pd.DataFrame:
+    if table.name not in groups:  # It was added after the file was written.
+        return as_loaded(table.frame([]))
+    columns = {}
+    for name, values in groups[table.name].items():
+        if values.dtype.kind != "O":
+            columns[name] = pd.Series(values[()])
+        elif name in _columns_of(Kind.FLAG):  # It has gaps, so it was stored as text.
+            columns[name] = pd.Series(values.asstr()[()]).map({"True": True, "False": False})
+        else:
+            texts = pd.Series(values.asstr()[()], dtype=str)
+            columns[name] = texts.mask(texts == "")
+    return pd.DataFrame(columns)
+
+
+def _from_csv(path: Path, table: Table) -> pd.DataFrame:
+    if not path.exists():
+        return as_loaded(table.frame([]))
+    texts = dict.fromkeys(_columns_of(Kind.TEXT), str)  # A hardware label such as 1.10 or NA stays text.
+    try:
+        frame = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
+    except ValueError as error:
+        raise StudyError(f"{path} cannot be read as a table ({error}); write its report again") from None
+    # Later releases add columns at the end, so those up to the note are in every report.
+    headers = [header for column in table.columns for header in column.headers]
+    required = headers[: headers.index("note")] if "note" in headers else []
+    if missing := [header for header in required if header not in frame]:
+        raise StudyError(
+            f"{path} is not as scalestudy writes it, as it has no column {missing[0]}; write its report again"
+        )
+    return without_formula_guard(frame)
