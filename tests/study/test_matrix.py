@@ -5,7 +5,7 @@ from support import LEARN, SPEED, cells_of, study_of
 
 from scalestudy.config.load import validate
 from scalestudy.plan.state import Plan
-from scalestudy.study.matrix import table_axes
+from scalestudy.study.axes import table_axes
 
 
 def shapes(experiment):

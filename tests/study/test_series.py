@@ -4,7 +4,8 @@ from support import COMMAND, ROOT, SPEED, study_of
 
 from scalestudy.config.load import validate
 from scalestudy.core.keys import Algorithm
-from scalestudy.study.matrix import TableAxis, expand, table_axes
+from scalestudy.study.axes import TableAxis, table_axes
+from scalestudy.study.matrix import expand
 
 
 def entries_of(experiment, **top):

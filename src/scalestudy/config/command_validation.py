@@ -12,17 +12,6 @@ from scalestudy.engines.command.placeholders import LABELS, OF_CELL, OF_PROCESS
 
 _PLACEHOLDERS = (*OF_CELL, *OF_PROCESS, *LABELS)
 RESERVED_PARAMS = {*_PLACEHOLDERS, *AXES_OF_EVERY_TABLE}  # What no param of a command or a sync may be called.
-# The names of the tables' other columns.
-TAKEN = re.compile(
-    r"experiment|hardware|engine|scaling|batch|base_lr|lr_rule|recipe|augmentation|cells?|status|measure|role|basis|unit"
-    r"|series|family|repeats.*|baseline.*|time_baseline|is_.*|has_.*|listed|tuned|tuning_note|note|clock|work|synthetic"
-    r"|classes|channels|parameters|hosts|layout|transport|rdma_available|job_id|exclusive|unreliable|attempt|device_model"
-    r"|(val|test|peak|input|parity|noise)_.*|.*_(seconds|to_target|factor|low|high|holds|fails)|samples_per_second"
-    r"|target(_status|_metric|_value)?|parity|reached|diverged|met_at_once|winner|speedup|efficiency|of_synthetic"
-    r"|accuracy_difference|throughput_speedup|critical_batch|least_samples|y_helped|code_digest|bytes_per_step"
-    r"|algorithm|contest|rank|ranked_by|verdict|splits_update|slowest_.*|workload|data_kind|task|bytes_per_second"
-    r"|link_gbits|scenario|low|high|naive_.*|held_out_.*|settled_by|cost|device_hours|speedup_over_configured"
-)
 
 
 def command_problems(experiment: CommandExperiment) -> Iterator[str]:

@@ -24,16 +24,26 @@ from scalestudy.core.defaults import PARITY_MARGIN
 
 CHECKPOINT_SECONDS = 300
 CONTINUATIONS = 2
+from scalestudy.tasks.metric import ACCURACY, LOSS, Metric
 
 
 class Target(ConfigSection):
     val_accuracy: FractionOrOne | None = key(None, description="Met when validation accuracy is at least this.")
     val_loss: Positive | None = key(None, description="Met when validation loss is at most this.")
 
-    def is_met(self, accuracy: float, loss: float) -> bool:
-        if self.val_accuracy is not None:
-            return accuracy >= self.val_accuracy
-        return self.val_loss is not None and loss <= self.val_loss
+    @property
+    def metric(self) -> Metric:
+        """The one metric that is given."""
+        return LOSS if self.val_accuracy is None else ACCURACY
+
+    @property
+    def score_name(self) -> str:
+        """The key that is given, which is also a figure of a learning curve."""
+        return f"val_{self.metric.name}"
+
+    @property
+    def value(self) -> float:
+        return float(getattr(self, self.score_name))
 
 
 class Tune(ConfigSection):

@@ -16,7 +16,6 @@ PROTOCOL = 1
 SYNTHETIC = "synthetic"
 NO_SYNC = "none"
 SERVER_SYNCS = ("ps", "ps-async", "ps-2bit")
-COMMAND = "command"
 NETWORK = "network"  # In place of a model's name, in a cell that times only the sync's path.
 TUNABLE = ("lr", "augmentation", "warmup_epochs")  # The fields that tuning chooses.
 NAME_PATTERN = r"[A-Za-z0-9_.-]+-[0-9a-f]{12}"

@@ -9,7 +9,8 @@ from functools import cached_property
 from statistics import fmean
 
 from scalestudy.config.convergence_keys import Target
-from scalestudy.config.schema import Experiment, Study
+from scalestudy.config.experiments import Experiment
+from scalestudy.config.schema import Study
 from scalestudy.core.cell import TUNABLE
 from scalestudy.core.keys import Role, SearchKey, Tuning
 from scalestudy.core.means import mean_to_target
@@ -32,7 +33,8 @@ def arrival(curve: Sequence[CurvePoint], target: Target | None) -> CurvePoint | 
     """The first validation that meets the target."""
     if target is None:
         return None
-    return next((point for point in curve if target.is_met(point.val_accuracy, point.val_loss)), None)
+    metric, score_name, value = target.metric, target.score_name, target.value
+    return next((point for point in curve if metric.reaches(getattr(point, score_name), value)), None)
 
 
 @dataclass(frozen=True)

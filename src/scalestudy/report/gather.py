@@ -23,8 +23,8 @@ from scalestudy.results.cells import read_runs
 from scalestudy.results.columns import axis_columns
 from scalestudy.results.trials import read_trials
 from scalestudy.store.attempts import StoredCell
-from scalestudy.study.matrix import table_axes
-from scalestudy.tasks.images.named_datasets import SOURCES
+from scalestudy.study.axes import table_axes
+from scalestudy.tasks.registry import task_named
 
 
 def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
@@ -55,7 +55,7 @@ def gather(plan: Plan, driver_running: bool | None = None) -> Findings:
         pointers={name: _pointers(stored, on_slurm) for name, stored in plan.stored.items()},
         versions=_versions(plan),
         datasets=_dataset_summaries(plan),
-        credits=sorted({SOURCES[data.source].credit for data in plan.sources.values() if data.source in SOURCES}),
+        credits=_credits(plan),
     )
 
 
@@ -96,6 +96,12 @@ def _versions(plan: Plan) -> dict[str, list[str]]:
             if version:
                 versions[software].add(version)
     return {software: sorted(versions[software]) for software in versions}
+
+
+def _credits(plan: Plan) -> list[str]:
+    """Only a source that is known by name has one."""
+    credits = (task_named(dataset.task).named_sources.get(dataset.source) for dataset in plan.sources.values())
+    return sorted({credit for credit in credits if credit})
 
 
 def _dataset_summaries(plan: Plan) -> dict[str, dict[str, Any] | None]:

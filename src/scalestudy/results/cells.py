@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, NamedTuple, TypeVar
 
-from scalestudy.config.schema import Experiment
+from scalestudy.config.experiments import Experiment
 from scalestudy.core.keys import Role
 from scalestudy.core.measures import Measure
 from scalestudy.plan.state import Plan, unstarted_status
@@ -35,10 +35,10 @@ def read_runs(plan: Plan, driver_running: bool | None = None) -> StudyRuns:
     curves = {
         name: learning_curve(stored)
         for name, stored in plan.stored.items()
-        if plan.cells[name].cell.measure == Measure.CONVERGENCE
+        if plan.cells[name].cell.measures_convergence
     }
     stored_fields = {name: _stored_fields(stored, plan.failure(name)) for name, stored in plan.stored.items()}
-    unstarted = Status(unstarted_status(driver_running))
+    unstarted = Status(unstarted_status(driver_running, plan.store))
     in_series = []
     shared: dict[tuple[str, str], list[tuple[Entry, Run]]] = defaultdict(list)
     for entry in plan.entries:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from scalestudy.config.schema import Experiment
+from scalestudy.config.experiments import Experiment
 from scalestudy.core.cell import SYNTHETIC, Cell
 from scalestudy.core.keys import UNKNOWN, Role
 from scalestudy.core.measures import Measure
@@ -72,7 +72,5 @@ def _data(entry: Entry) -> Data:
 
 
 def _goal(experiment: Experiment) -> Goal | None:
-    if experiment.target is None:
-        return None
-    ((metric, value),) = experiment.target.model_dump(exclude_none=True).items()
-    return Goal(metric, value, higher_is_better=metric != "val_loss")
+    target = experiment.target
+    return Goal(target.score_name, target.value, target.metric.higher_is_better) if target else None

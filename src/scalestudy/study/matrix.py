@@ -6,14 +6,11 @@ from functools import partial
 
 from scalestudy.config.experiments import Experiment, NetworkExperiment, TrainingExperiment
 from scalestudy.config.schema import Study
-from scalestudy.study.axes import TableAxis, table_axes
 from scalestudy.study.entry import Entry
 from scalestudy.study.resolve import entry_at
 from scalestudy.study.searches import TunedSeries
 from scalestudy.study.series import Series, network_series, training_series
 from scalestudy.tasks.images.dataset import Dataset
-
-__all__ = ["TableAxis", "expand", "table_axes"]
 
 
 def expand(study: Study, datasets: dict[str, Dataset]) -> list[Entry]:
