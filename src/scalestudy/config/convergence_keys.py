@@ -21,10 +21,10 @@ from scalestudy.config.values import (
     Whole,
 )
 from scalestudy.core.defaults import PARITY_MARGIN
+from scalestudy.tasks.metric import ACCURACY, LOSS, Metric
 
 CHECKPOINT_SECONDS = 300
 CONTINUATIONS = 2
-from scalestudy.tasks.metric import ACCURACY, LOSS, Metric
 
 
 class Target(ConfigSection):
