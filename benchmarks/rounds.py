@@ -5,7 +5,7 @@ import contextlib
 import statistics
 import tempfile
 
-from scalestudy.training.host import describe_host
+from scalestudy.training.host_description import describe_host
 
 
 def interleaved(names, measure, rounds):

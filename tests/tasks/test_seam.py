@@ -12,7 +12,9 @@ from scalestudy import worker
 from scalestudy.core.engines import ENGINES, EngineSpec
 from scalestudy.core.files import write_json
 from scalestudy.launch import job
+from scalestudy.store import live
 from scalestudy.store.attempts import Attempt
+from scalestudy.store.rank_trace import read_rank_trace
 from scalestudy.store.root import Store
 from scalestudy.store.trace import open_trace, read_curve
 from scalestudy.tasks import registry
@@ -191,3 +193,16 @@ def test_a_resumed_run_has_its_earlier_steps_and_their_times(work):
 def test_a_worker_under_a_launcher_only_records(work, capsys):
     attempt = work("train", SPEED, "--record-only")
     assert (attempt.rank_trace(0).exists(), attempt.trace.exists(), capsys.readouterr().out) == (True, False, "")
+
+
+def test_the_workers_meet_between_closing_their_traces_and_telling_the_launcher(work, tmp_path, monkeypatch):
+    attempt, meetings = Attempt(tmp_path / "out"), []
+
+    def gather(world, value):
+        is_announced = bool(live.read(attempt.live, "rank-0", "finished"))
+        meetings.append((read_rank_trace(attempt.rank_trace(0)).has_ended, is_announced))
+        return [value]
+
+    monkeypatch.setattr(Alone, "gather", gather)
+    work("train", SPEED, "--record-only")
+    assert meetings[-2:] == [(True, False), (True, True)]

@@ -6,7 +6,7 @@ from scalestudy.core.cell import Cell
 from scalestudy.core.traffic import FLOAT_BYTES
 from scalestudy.store.live import Heartbeat
 from scalestudy.store.rank_trace import RankRecorder
-from scalestudy.training.host import describe_host
+from scalestudy.training.host_description import describe_host
 from scalestudy.training.interfaces import Engine
 from scalestudy.training.transport import describe_traffic
 

@@ -21,7 +21,7 @@ from scalestudy.tasks.interfaces import Split, Task
 from scalestudy.training.checkpoints import Checkpointer, find_checkpoint
 from scalestudy.training.data_rank import DataRank
 from scalestudy.training.feed import resident_feed, split_feed
-from scalestudy.training.host import describe_host
+from scalestudy.training.host_description import describe_host
 from scalestudy.training.interfaces import Engine, Replica, Sync
 from scalestudy.training.loop import Loop
 from scalestudy.training.noise import NoiseProbe

@@ -24,7 +24,7 @@ from scalestudy.engines.command.reading import Reading
 from scalestudy.store import live
 from scalestudy.store.attempts import Attempt, read_spec
 from scalestudy.store.rank_trace import RankRecorder
-from scalestudy.training.host import describe_host
+from scalestudy.training.host_description import describe_host
 
 _FULL_GPU = re.compile(r"CUDA (error: )?out of memory|RESOURCE_EXHAUSTED|CUDA_ERROR_OUT_OF_MEMORY")
 
