@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -32,9 +33,17 @@ onstart:
 """
 
 
+def not_in_a_clone(folder, names):
+    """A study's results/ is at the top. The package has a folder of that name too."""
+    patterns = [".venv", ".git", ".*_cache", ".snakemake"]
+    if Path(folder) == ROOT:
+        patterns.append("results")
+    return shutil.ignore_patterns(*patterns)(folder, names)
+
+
 def test_a_wheel_and_a_git_url_install_the_same_files_which_run_a_study(tmp_path):
     source, venv, uv = tmp_path / "source", tmp_path / "venv", BIN / "uv"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", "results", ".snakemake"))
+    shutil.copytree(ROOT, source, ignore=not_in_a_clone)
     for words in (["init"], ["add", "."], ["-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-m", "All"]):
         succeeded(run(["git", *words], cwd=source))
     succeeded(run([uv, "build", "--wheel", "--out-dir", tmp_path, source]))

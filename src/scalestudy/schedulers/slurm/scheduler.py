@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from scalestudy.config.schema import Slurm, Study
+from scalestudy.config.schema import Study
+from scalestudy.config.slurm_keys import Slurm
 from scalestudy.core.cell import Cell
 from scalestudy.core.errors import StudyError
 from scalestudy.launch.environments import check_programs
