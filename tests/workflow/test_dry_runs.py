@@ -132,6 +132,14 @@ def test_a_dry_run_in_a_new_folder_makes_no_results_and_shows_each_job_s_inputs(
     assert not Path("results").exists()
 
 
+def test_packing_again_for_a_new_cell_does_not_retrain_the_finished_ones(here):
+    folder = here(STUDY | {"experiments": {"learn": LEARN}})
+    finish()
+    folder.configure(STUDY | {"experiments": {"learn": LEARN | {"repeats": 2}}})
+    counts = job_counts(succeeded(snakemake("--dry-run")))
+    assert counts == dict.fromkeys(["fetch", "pack", "train", "evaluate", "report", "study"], 1)
+
+
 def test_a_dry_run_does_not_keep_a_driver_out(plan):
     slow_input = "def slow(wildcards):\n    print('waiting')\n    __import__('time').sleep(60)\n"
     append("Snakefile", f"{slow_input}\nrule wait:\n    input: slow")

@@ -102,17 +102,20 @@ class Driver:
     ) -> InputFunction | list[str]:
         """A finished job has no inputs. Else packing a dataset again for one new cell would retrain its old ones."""
         invocation = self._invocation
-        if not any(map(value_of, self._plan.matrix)):
-            return []
 
-        def paths(wildcards: Any) -> list[Any]:
-            name = wildcards.cell
+        def paths(name: str) -> list[Any]:
             if (rule, name) not in invocation.jobs_left:
                 return []
             value = value_of(invocation.plan_of(name).cells[name])
             return [ancient(pattern.format_map({wildcard: value}))] if value else []
 
-        return _signed(paths)
+        # Snakemake is slow to call a function for each job, so it gets the paths themselves where all jobs share them.
+        cells = self.cells if rule == "train" else self.scored(self.cells)
+        if cells and not self.open_choices:
+            shared = paths(cells[0])
+            if all(paths(name) == shared for name in cells):
+                return shared
+        return _signed(lambda wildcards: paths(wildcards.cell))
 
     def threads(self, rule: str) -> int | Callable[[Any], int]:
         """A number where all cells claim the same, since Snakemake is slow to call a function for each job."""
