@@ -58,7 +58,7 @@ def published():
         rows = table.set_index(["source_series", "model", "device", "batch_per_device", "devices"]).sort_index()
         pairs = [
             (
-                one.samples_per_second,
+                one.per_second,
                 rows.loc[(*(one.labels[key] for key in ("series", "model", "device")), one.batch, one.devices)],
             )
             for one in left_out

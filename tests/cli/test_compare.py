@@ -9,7 +9,7 @@ from scalestudy.analysis.comparison import Side, compare_studies
 from scalestudy.analysis.scaling import scaling_points
 from scalestudy.cli.main import main
 from scalestudy.results.published.series import speed_runs
-from scalestudy.results.published.speeds import Speed as SpeedRow
+from scalestudy.results.published.speeds import SpeedRow
 
 
 @pytest.fixture

@@ -59,8 +59,8 @@ class LineTask:
     name, sample_noun = "line", "points"
     metrics = (LOSS, Metric("distance", higher_is_better=False))
 
-    def has_model(self, name):
-        return name == "slope"
+    def model_names(self, engine):
+        return ["slope"]
 
     def dataset_from_json(self, values):
         return Points(**values)

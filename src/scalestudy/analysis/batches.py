@@ -11,10 +11,10 @@ from scalestudy.analysis.intervals import Summary
 from scalestudy.analysis.parity import Parity
 from scalestudy.analysis.points import Baseline
 from scalestudy.core.grouping import by_key, known
+from scalestudy.core.levels import level
 from scalestudy.results.estimate import Estimate
 from scalestudy.results.run import TargetStatus, TriedRecipe
 from scalestudy.results.setup import Recipe, Setup
-from scalestudy.tasks.images.augment import level
 
 _CHANGES = {  # In words, down and up.
     "lr": ("a lower rate", "a higher rate"),

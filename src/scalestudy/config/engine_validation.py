@@ -4,20 +4,21 @@ from collections.abc import Iterator
 
 from scalestudy.config.experiments import BuiltInConvergence, BuiltInExperiment, NetworkExperiment
 from scalestudy.config.image_keys import DatasetConfig
-from scalestudy.config.image_validation import model_name_problems
-from scalestudy.config.own_files import own_file
+from scalestudy.config.own_files import looks_like_own, own_file
 from scalestudy.config.recipe_keys import SCHEDULE_OF_KEY
 from scalestudy.config.refusals import unknown
 from scalestudy.config.sync_options import engine_mismatches, sync_problems
+from scalestudy.config.values import EVERY_MODEL
 from scalestudy.core.cell import SYNTHETIC
 from scalestudy.core.engines import BUILT_IN_ENGINES, ENGINES, SWITCHES
 from scalestudy.sync.catalogue import SYNCS
+from scalestudy.tasks.registry import model_names
 
 
 def engine_problems(experiment: BuiltInExperiment, device: str, datasets: dict[str, DatasetConfig]) -> Iterator[str]:
     if experiment.model:
         yield from _code_problems(experiment)
-        yield from model_name_problems(experiment)
+        yield from _model_name_problems(experiment)
     else:
         yield "model: required; add a line such as `model: alexnet`"
     yield from sync_problems(experiment)
@@ -26,6 +27,23 @@ def engine_problems(experiment: BuiltInExperiment, device: str, datasets: dict[s
     yield from _dataset_problems(experiment, datasets)
     if isinstance(experiment, BuiltInConvergence):
         yield from _convergence_problems(experiment)
+
+
+def _model_name_problems(experiment: BuiltInExperiment) -> Iterator[str]:
+    built_in_models = [model for model in experiment.model if not own_file(model)]
+    for engine in experiment.engine:
+        of_engine = model_names(engine)
+        for model in built_in_models:
+            if looks_like_own(model):
+                yield f'model: write a model of your own as FILE.py:FUNCTION, not as "{model}"'
+            elif model not in of_engine:
+                yield f"model: {unknown('model', model, of_engine, f' for {engine}')}"
+    # Experiments may share one mapping, so it may name models that this one does not train.
+    known = {EVERY_MODEL, *experiment.model}.union(*map(model_names, BUILT_IN_ENGINES))
+    for key, by_model in (("batch", experiment.batch), ("lr", experiment.lr or {})):
+        for model in sorted(by_model.keys() - known):
+            if not own_file(model):
+                yield f"{key}: {unknown('model', model, known)}"
 
 
 def _code_problems(experiment: BuiltInExperiment) -> Iterator[str]:

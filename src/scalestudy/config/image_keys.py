@@ -6,10 +6,10 @@ from pydantic import Field
 
 from scalestudy.config.declaring import ConfigSection, axis, key
 from scalestudy.config.values import Count, Fraction, OneOrMore, Seed, Text, Whole, one_of
-from scalestudy.tasks.images.augment import STRENGTHS
+from scalestudy.core.levels import AUGMENTATIONS
 from scalestudy.tasks.images.dataset import DEFAULT_QUALITY
 
-Augmentation = Annotated[str, one_of(STRENGTHS)]
+Augmentation = Annotated[str, one_of(AUGMENTATIONS)]
 
 
 class ImageKeys(ConfigSection):

@@ -1,16 +1,11 @@
-"""What a config must satisfy about images: the settings of its datasets, and the names of its models."""
+"""What a config must satisfy about the settings of its image datasets."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from scalestudy.config.experiments import BuiltInExperiment
 from scalestudy.config.image_keys import DatasetConfig
-from scalestudy.config.own_files import looks_like_own, own_file
-from scalestudy.config.refusals import unknown
 from scalestudy.config.schema import Study
-from scalestudy.config.values import EVERY_MODEL
 from scalestudy.core.cell import SYNTHETIC
-from scalestudy.tasks.images.model_names import MODELS
 from scalestudy.tasks.images.named_datasets import SOURCES
 
 _OF_SYNTHETIC = {"classes", "channels"}
@@ -44,19 +39,3 @@ def _keys_for(source: str) -> set[str]:
     if source == "imagenet":
         return keys | {"folder"}
     return keys
-
-
-def model_name_problems(experiment: BuiltInExperiment) -> Iterator[str]:
-    built_in_models = [model for model in experiment.model if not own_file(model)]
-    for engine in experiment.engine:
-        for model in built_in_models:
-            if looks_like_own(model):
-                yield f'model: write a model of your own as FILE.py:FUNCTION, not as "{model}"'
-            elif model not in MODELS[engine]:
-                yield f"model: {unknown('model', model, MODELS[engine], f' for {engine}')}"
-    # Experiments may share one mapping, so it may name models that this one does not train.
-    known = {EVERY_MODEL, *experiment.model}.union(*MODELS.values())
-    for key, by_model in (("batch", experiment.batch), ("lr", experiment.lr or {})):
-        for model in sorted(by_model.keys() - known):
-            if not own_file(model):
-                yield f"{key}: {unknown('model', model, known)}"

@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from scalestudy.config.misplaced_keys import without_misplaced_keys
 from scalestudy.config.refusals import describe
-from scalestudy.config.schema import Slurm, Study
+from scalestudy.config.schema import Study
 from scalestudy.config.size import check_size
+from scalestudy.config.slurm_keys import Slurm
 from scalestudy.config.validation import problems
 from scalestudy.config.yaml_files import merged, read_yaml
 from scalestudy.core.errors import StudyError

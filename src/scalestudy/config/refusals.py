@@ -10,7 +10,9 @@ from pydantic_core import ErrorDetails
 from scalestudy.config.convergence_keys import Target, Tune
 from scalestudy.config.declaring import ConfigSection, notes_of
 from scalestudy.config.experiments import EXPERIMENT_KEYS, KINDS
-from scalestudy.config.schema import DatasetConfig, EngineConfig, Hardware, Slurm, Study, WhatIfConfig
+from scalestudy.config.image_keys import DatasetConfig
+from scalestudy.config.schema import EngineConfig, Hardware, Study, WhatIfConfig
+from scalestudy.config.slurm_keys import Slurm
 from scalestudy.config.values import EVERY_MODEL
 from scalestudy.core.engines import TORCH
 

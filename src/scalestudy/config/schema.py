@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from scalestudy.config.declaring import ConfigSection, key
 from scalestudy.config.experiment_keys import BuiltInEngineName
-from scalestudy.config.experiments import Experiment, TaggedExperiment
+from scalestudy.config.experiments import TaggedExperiment
 from scalestudy.config.image_keys import DatasetConfig
 from scalestudy.config.slurm_keys import Slurm
 from scalestudy.config.values import (
@@ -24,9 +24,6 @@ from scalestudy.config.values import (
 )
 from scalestudy.core.defaults import LEAST_EFFICIENCY
 
-__all__ = ["Dataset", "DatasetConfig", "EngineConfig", "Experiment", "Hardware", "Slurm", "Study", "WhatIfConfig"]
-
-Dataset = DatasetConfig
 RESERVED_NAMES = ("cells", "data", "logs")  # The other folders under results/.
 
 

@@ -18,8 +18,6 @@ from scalestudy.config.image_validation import dataset_problems, datasets_of
 from scalestudy.config.schema import Study
 from scalestudy.config.values import EVERY_MODEL
 
-__all__ = ["datasets_of", "problems"]
-
 
 def problems(study: Study) -> Iterator[str]:
     """Each is a line that starts with the path of the key at fault."""

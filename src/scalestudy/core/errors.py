@@ -2,4 +2,4 @@
 
 
 class StudyError(Exception):
-    """A fault that the user can mend. The message says what was wrong, where, and what to do."""
+    """A fault that the user can fix. The message says what was wrong, where, and what to do."""

@@ -7,17 +7,17 @@ from typing import Any
 
 from scalestudy.config import schema
 from scalestudy.config.experiments import BuiltInTraining
+from scalestudy.config.image_validation import datasets_of
 from scalestudy.config.refusals import unknown
-from scalestudy.config.validation import datasets_of
 from scalestudy.core.cell import SYNTHETIC
 from scalestudy.core.errors import StudyError
 from scalestudy.core.files import read_json, write_json
 from scalestudy.store.root import Store
-from scalestudy.tasks.interfaces import Task
+from scalestudy.tasks.interfaces import Dataset, Task
 from scalestudy.tasks.registry import task_of_model
 
 
-def resolve(study: schema.Study, store: Store) -> dict[str, Any]:
+def resolve(study: schema.Study, store: Store) -> dict[str, Dataset]:
     """The datasets that an experiment uses, without synthetic data. Each is its task's own kind of `Dataset`."""
     tasks = _tasks_by_dataset(study)
     datasets = {}

@@ -9,7 +9,7 @@ from scalestudy.launch.job import Job, Site
 from scalestudy.schedulers.requests import request_for
 from scalestudy.store.attempts import StoredCell
 from scalestudy.study.entry import Entry
-from scalestudy.study.resolve import code_files
+from scalestudy.study.series import code_files
 
 STALL_SECONDS = 60
 STARTUP_SECONDS = 600

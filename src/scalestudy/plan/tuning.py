@@ -13,6 +13,7 @@ from scalestudy.config.experiments import Experiment
 from scalestudy.config.schema import Study
 from scalestudy.core.cell import TUNABLE
 from scalestudy.core.keys import Role, SearchKey, Tuning
+from scalestudy.core.levels import AUGMENTATIONS, level
 from scalestudy.core.means import mean_to_target
 from scalestudy.store.attempts import StoredCell
 from scalestudy.store.curves import learning_curve
@@ -21,12 +22,11 @@ from scalestudy.store.trace import CurvePoint
 from scalestudy.study.axes import UNCHANGED
 from scalestudy.study.entry import Entry
 from scalestudy.study.searches import with_recipe
-from scalestudy.tasks.images.augment import STRENGTHS, level
 
 # How the notes in the tables name the settings.
 _WORDS = {"lr": "rate", "augmentation": "augmentation", "warmup_epochs": "warm-up", "batch": "batch"}
 # No candidate could lie beyond these levels.
-_NATURAL_LIMITS = {"lr": (), "augmentation": (0, len(STRENGTHS) - 1), "warmup_epochs": (0,), "batch": (1,)}
+_NATURAL_LIMITS = {"lr": (), "augmentation": (0, len(AUGMENTATIONS) - 1), "warmup_epochs": (0,), "batch": (1,)}
 
 
 def arrival(curve: Sequence[CurvePoint], target: Target | None) -> CurvePoint | None:

@@ -83,8 +83,8 @@ class Table:
 
     def axes_in(self, headers: Iterable[str]) -> list[str]:
         """The axes among the headers of a table that was written: those that are none of its own columns."""
-        own = {header for column in self.columns for header in column.headers}
-        return [header for header in headers if header not in own]
+        declared = {header for column in self.columns for header in column.headers}
+        return [header for header in headers if header not in declared]
 
     def _reader(self, column: Column, example: object) -> Callable[[Any], Any]:
         attribute = column.attribute or column.name

@@ -5,7 +5,7 @@ from typing import Any
 
 from scalestudy.core.cell import NO_SYNC, Cell
 from scalestudy.core.keys import Algorithm, Role, SearchKey, SeriesKey, Tuning
-from scalestudy.tasks.images.dataset import Dataset
+from scalestudy.tasks.interfaces import Dataset
 
 
 @dataclass(frozen=True, kw_only=True)

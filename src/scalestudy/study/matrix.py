@@ -10,7 +10,7 @@ from scalestudy.study.entry import Entry
 from scalestudy.study.resolve import entry_at
 from scalestudy.study.searches import TunedSeries
 from scalestudy.study.series import Series, network_series, training_series
-from scalestudy.tasks.images.dataset import Dataset
+from scalestudy.tasks.interfaces import Dataset
 
 
 def expand(study: Study, datasets: dict[str, Dataset]) -> list[Entry]:

@@ -19,14 +19,13 @@ from scalestudy.core.cell import NETWORK, NO_SYNC, PROTOCOL, SYNTHETIC, Cell
 from scalestudy.core.engines import ENGINES, SWITCHES
 from scalestudy.engines.command.placeholders import LABELS, used_in
 from scalestudy.study.entry import Entry
-from scalestudy.study.images import NO_INPUT, input_fields
-from scalestudy.study.series import Series, code_files
-from scalestudy.tasks.images.dataset import Dataset
-
-__all__ = ["code_files", "entry_at", "scaled_lr"]
+from scalestudy.study.series import Series
+from scalestudy.tasks.interfaces import Dataset
+from scalestudy.tasks.registry import task_of_model
 
 DEFAULT_CPUS = {"cpu": 1, "gpu": 4}
 DEFAULT_DECAYS = (0.5, 0.75)  # A `step` schedule decays after these shares of the epochs.
+_NO_INPUT = {"image_size": 0, "channels": 0, "classes": 0}  # For a cell that builds no model.
 _LR_EXPONENTS = {"none": 0.0, "sqrt": 0.5, "linear": 1.0}
 
 Point = dict[str, Any]  # The axes of a series, with `devices` and `global_batch`.
@@ -154,11 +153,12 @@ def _sync_fields(experiment: Experiment, series: Series, has_several_devices: bo
 
 
 def _built_in_fields(study: Study, experiment: BuiltInExperiment, point: Point, dataset: Dataset | None) -> CellFields:
+    settings = study.datasets.get(point["dataset"])
     fields = {
         "engine_version": _version(study, point["engine"]),
         "model": _without_folder(point["model"]),
         "lr": scaled_lr(point["base_lr"], point["lr_rule"], point, experiment),
-        **input_fields(point, dataset, study.datasets.get(point["dataset"])),
+        **task_of_model(point["model"]).cell_fields(point, dataset, dict(settings or {})),
     }
     if isinstance(experiment, BuiltInConvergence) and point["schedule"] == "step":
         decay_epochs = experiment.decay_epochs or [share * point["epochs"] for share in DEFAULT_DECAYS]
@@ -175,7 +175,7 @@ def _command_fields(study: Study, experiment: CommandExperiment, point: Point, p
         "dataset_digest": point["dataset"],
         "lr": scaled_lr(point["base_lr"], point["lr_rule"], point, experiment) if "lr" in used else 0,
         "params": tuple(f"{name}={texts[name]}" for name in sorted(used & texts.keys())),
-        **NO_INPUT,
+        **_NO_INPUT,
     }
 
 
@@ -188,7 +188,7 @@ def _network_fields(study: Study, experiment: NetworkExperiment, point: Point) -
         "lr": 0,
         "seed": experiment.seed,
         "message_bytes": tuple(sorted(experiment.message_bytes)),
-        **NO_INPUT,
+        **_NO_INPUT,
     }
 
 

@@ -85,8 +85,12 @@ class Task(Protocol):
     metrics: tuple[Metric, ...]  # `metric.LOSS` is among them.
     named_sources: Mapping[str, str]  # The sources that are known by name, each with the credit that is due.
 
-    def has_model(self, name: str) -> bool:
-        """Whether a model of that name learns this task."""
+    def model_names(self, engine: str) -> Collection[str]:
+        """The engine's built-in models that learn this task."""
+
+    def cell_fields(self, point: dict[str, Any], dataset: Any, settings: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a cell that are about its data and its model's input. `point` has the values of the axes,
+        `settings` those of the entry under `datasets:`, and `dataset` is None for synthetic data."""
 
     def survey(self, source: Path, root: Path | None, earlier: dict[str, Any]) -> dict[str, Any]:
         """What planning must know of a source on disk, as JSON. If the source has not changed since the `earlier`

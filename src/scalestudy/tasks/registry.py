@@ -4,6 +4,7 @@ import pkgutil
 from typing import Any
 
 from scalestudy.core.cell import Cell
+from scalestudy.core.engines import BUILT_IN_ENGINES
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.interfaces import Dataset, Task
 
@@ -23,9 +24,14 @@ def task_named(name: str) -> Task:
 def task_of_model(model: str) -> Task:
     for name in TASKS:
         task = task_named(name)
-        if task.has_model(model):
+        if any(model in task.model_names(engine) for engine in BUILT_IN_ENGINES):
             return task
     return task_named(DEFAULT_TASK)
+
+
+def model_names(engine: str) -> set[str]:
+    """The engine's built-in models, of every task."""
+    return {model for name in TASKS for model in task_named(name).model_names(engine)}
 
 
 def task_of(cell: Cell) -> Task:

@@ -27,9 +27,7 @@ def scaling_of(path):
 
 
 def speeds(path, decimal=None):
-    return {
-        (one.labels["model"], one.devices, one.samples_per_second) for one in Published.read([path], decimal).speeds
-    }
+    return {(one.labels["model"], one.devices, one.per_second) for one in Published.read([path], decimal).speeds}
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 from support import LEARN, cells_of
 
+from scalestudy.core.levels import AUGMENTATIONS
 from scalestudy.tasks.images import augment
 from scalestudy.tasks.images.augment import STRENGTHS, Draws
 from scalestudy.tasks.images.loading import sample_indices, training_batch
@@ -78,3 +79,7 @@ def test_mixup_weighs_labels_as_it_weighs_pixels(monkeypatch):
 def test_label_smoothing_spreads_its_share_over_all_classes():
     (row,) = batch(range(1), label_smoothing=0.2).labels
     assert sorted(row) == pytest.approx([0.02] * 9 + [0.82])
+
+
+def test_every_strength_that_a_config_may_name_does_something_of_its_own():
+    assert len({STRENGTHS[name] for name in AUGMENTATIONS}) == len(AUGMENTATIONS)

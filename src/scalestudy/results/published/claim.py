@@ -8,8 +8,7 @@ from scalestudy.core.errors import StudyError
 from scalestudy.results.published import headers
 from scalestudy.results.published.scores import ScoreRow, read_scores
 from scalestudy.results.published.sheet import read_sheet
-from scalestudy.results.published.speeds import Speed as SpeedRow
-from scalestudy.results.published.speeds import read_speeds, speed_columns
+from scalestudy.results.published.speeds import SpeedRow, read_speeds, speed_columns
 
 
 @dataclass(frozen=True)

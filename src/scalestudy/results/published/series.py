@@ -12,7 +12,7 @@ from scalestudy.core.measures import Measure
 from scalestudy.core.words import counted
 from scalestudy.results.columns import AXES, axis_columns
 from scalestudy.results.estimate import unit_named
-from scalestudy.results.published.speeds import Speed as SpeedRow
+from scalestudy.results.published.speeds import SpeedRow
 from scalestudy.results.run import Place, Run
 from scalestudy.results.setup import Scaling, Setup
 from scalestudy.results.table import AxisColumn
@@ -187,4 +187,4 @@ def _run(row: SpeedRow, key: SeriesKey, series: _Series, varying: list[str]) -> 
         is_baseline=row.devices == series.baseline[0].devices,
         tuning=Tuning.AS_PUBLISHED,
     )
-    return Run(setup=setup, per_second=row.samples_per_second, place=Place(device_model=labels.get("device", "")))
+    return Run(setup=setup, per_second=row.per_second, place=Place(device_model=labels.get("device", "")))

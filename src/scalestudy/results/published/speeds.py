@@ -15,7 +15,7 @@ from scalestudy.results.published.sheet import Line, Sheet
 _RUN_HEADER = re.compile(r"(run|repeat|trial)[ _]?\d+", re.IGNORECASE)
 
 
-class Speed(NamedTuple):
+class SpeedRow(NamedTuple):
     """One measurement of a table, with the number of the line that has it."""
 
     line: int
@@ -24,7 +24,7 @@ class Speed(NamedTuple):
     nodes: int | None
     devices_per_node: int | None
     batch: int | None  # The batch of each device, if the table gives a batch.
-    samples_per_second: float  # The speed of all devices together, in `unit` a second.
+    per_second: float  # Of all its devices, in its unit.  # The speed of all devices together, in `unit` a second.
     scaling: str  # It is empty unless the table says.
     unit: str
 
@@ -59,7 +59,7 @@ def _has_numbers(sheet: Sheet, column: int) -> bool:
     return any(re.match(r"\d", line.cells[column]) for line in sheet.lines)
 
 
-def read_speeds(sheet: Sheet, decimal: str | None) -> list[Speed]:
+def read_speeds(sheet: Sheet, decimal: str | None) -> list[SpeedRow]:
     """Every measured speed of the sheet. `decimal` is its decimal mark, if the user has given that."""
     columns = speed_columns(sheet)
     counts = _counts_in_headers(sheet)
@@ -87,14 +87,14 @@ def read_speeds(sheet: Sheet, decimal: str | None) -> list[Speed]:
             if column in columns_of_one_device:
                 speed *= devices
             speeds.append(
-                Speed(
+                SpeedRow(
                     line=line.number,
                     labels=labels | {"model": labels.get("model") or models.get(column) or sheet.path.stem},
                     devices=devices,
                     nodes=nodes,
                     devices_per_node=devices_per_node,
                     batch=figures.count(line, _batch_column(sheet)),
-                    samples_per_second=speed,
+                    per_second=speed,
                     scaling=_lower_case_cell(line, scaling_column).removesuffix(" scaling"),
                     unit="tokens" if "token" in sheet.header[column].lower() else "samples",
                 )
@@ -142,9 +142,9 @@ def _columns_of_one_device(sheet: Sheet, columns: list[int]) -> list[int]:
     return [column for column in columns if SPEED_EACH in (units[column], sheet.meanings[column])]
 
 
-def _check_nodes(sheet: Sheet, speeds: list[Speed]) -> None:
+def _check_nodes(sheet: Sheet, speeds: list[SpeedRow]) -> None:
     """Rows that are equal but for their nodes suggest that the column of devices counts those of one node."""
-    first_by_point: dict[object, Speed] = {}
+    first_by_point: dict[object, SpeedRow] = {}
     for speed in speeds:
         first = first_by_point.setdefault((*speed.labels.values(), speed.devices, speed.batch), speed)
         if first.nodes != speed.nodes:
@@ -174,7 +174,7 @@ def _layout(
     return devices, nodes, devices_per_node
 
 
-def _with_batch_per_device(sheet: Sheet, speeds: list[Speed]) -> list[Speed]:
+def _with_batch_per_device(sheet: Sheet, speeds: list[SpeedRow]) -> list[SpeedRow]:
     """The speeds have their batches as the table gives them. Divide each that is global among its devices."""
     column = _batch_column(sheet)
     if column is None:
@@ -204,7 +204,7 @@ def _with_batch_per_device(sheet: Sheet, speeds: list[Speed]) -> list[Speed]:
     return divided
 
 
-def _series_of(speed: Speed) -> tuple[str, ...]:
+def _series_of(speed: SpeedRow) -> tuple[str, ...]:
     return (*speed.labels.values(), speed.scaling)
 
 

@@ -20,7 +20,8 @@ class Strength:
     mixup: bool = False
 
 
-# From the weakest up. A cell's name has only the key, so a change to what one does needs a new `cell.PROTOCOL`.
+# One for each of `core.levels.AUGMENTATIONS`. A cell's name has only the key, so a change to what one does needs a
+# new `cell.PROTOCOL`.
 STRENGTHS = {
     "none": Strength(),
     "light": Strength(shift=True),
@@ -122,8 +123,3 @@ def _beta_quantiles() -> Floats:
     """Sorted shares for mixup. A sample keeps the larger of the two, so that none drops out of its epoch."""
     shares = np.random.RandomState(0).beta(MIXUP_ALPHA, MIXUP_ALPHA, 4096)
     return np.asarray(np.sort(np.maximum(shares, 1 - shares)), dtype=np.float32)
-
-
-def level(setting: str | float) -> float:
-    """A number by which the values of a tuned setting can be ordered. A strength's is its place in `STRENGTHS`."""
-    return list(STRENGTHS).index(setting) if isinstance(setting, str) else float(setting)

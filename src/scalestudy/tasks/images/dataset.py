@@ -43,8 +43,8 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """The `tasks.interfaces.Dataset` of images. Its fields but `facts` are keys of an entry under `datasets:`."""
+class ImageDataset:
+    """The `tasks.interfaces.ImageDataset` of images. Its fields but `facts` are keys of an entry under `datasets:`."""
 
     task: ClassVar[str] = "images"
 
@@ -92,7 +92,7 @@ class Dataset:
         return f"{self.source if self.source in SOURCES else 'own'}-{self.digest}"
 
     @classmethod
-    def from_settings(cls, settings: dict[str, Any], given: Collection[str], facts: Facts) -> "Dataset":
+    def from_settings(cls, settings: dict[str, Any], given: Collection[str], facts: Facts) -> "ImageDataset":
         """Raise if the source cannot serve, or if one of the keys that were `given` would have no effect."""
         source, val_as_test = settings["source"], settings["val_as_test"]
         if facts.classes < 2:
@@ -113,5 +113,5 @@ class Dataset:
         return dataset
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Dataset":
+    def from_json(cls, values: dict[str, Any]) -> "ImageDataset":
         return replace(cls(**values), facts=Facts.from_json(values["facts"]))

@@ -13,7 +13,7 @@ from scalestudy.core.files import write_json
 from scalestudy.tasks.images import packed
 from scalestudy.tasks.images.augment import SMALL_SIDE
 from scalestudy.tasks.images.content import finished_digest
-from scalestudy.tasks.images.dataset import Dataset
+from scalestudy.tasks.images.dataset import ImageDataset
 from scalestudy.tasks.images.named_datasets import SOURCES
 from scalestudy.tasks.images.pack import Packer, Selection, publishing
 from scalestudy.tasks.images.packed import Records
@@ -27,13 +27,13 @@ MEASURED_PHOTOS = 256  # This many photos give the pixels' mean and deviation. S
 SAMPLES, SAMPLE_SIDE = 12, 96  # The number and the size of the images that the report shows.
 
 
-def ensure_packed(dataset: Dataset, folder: Path) -> None:
+def ensure_packed(dataset: ImageDataset, folder: Path) -> None:
     with publishing(folder) as scratch:
         if not packed.is_packed(folder):
             _pack(dataset, scratch)
 
 
-def _pack(dataset: Dataset, folder: Path) -> None:
+def _pack(dataset: ImageDataset, folder: Path) -> None:
     path = None if dataset.source in SOURCES else Path(dataset.source).expanduser()
     if path:
         listing = recognise(path, Path(dataset.root).expanduser() if dataset.root else None).open()
@@ -69,7 +69,7 @@ def _pack(dataset: Dataset, folder: Path) -> None:
     write_json(folder / packed.DESCRIPTION, description | {"stamps": stamps})
 
 
-def _selections(dataset: Dataset, listing: Listing) -> dict[str, Selection]:
+def _selections(dataset: ImageDataset, listing: Listing) -> dict[str, Selection]:
     """Which of the source's images go into each split."""
     selections = {
         split: Selection(part, np.arange(len(listing.parts[part].labels))) for split, part in dataset.own_splits.items()

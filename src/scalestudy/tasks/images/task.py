@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scalestudy.core.cell import Cell
-from scalestudy.tasks.images.dataset import Dataset, Facts
+from scalestudy.tasks.images.cell_fields import cell_fields
+from scalestudy.tasks.images.dataset import Facts, ImageDataset
 from scalestudy.tasks.images.model_names import MODELS
 from scalestudy.tasks.images.named_datasets import SOURCES
 from scalestudy.tasks.interfaces import Batch, PackingCost, Split, Task
@@ -28,40 +29,45 @@ PACKED_PER_CPU_MINUTE = 1000  # This allows for large photos on a slow shared di
 
 
 class ImageTask:
-    name = Dataset.task
+    name = ImageDataset.task
     sample_noun = "images"
     metrics: tuple[Metric, ...] = (ACCURACY, TOP5_ACCURACY, LOSS)
     named_sources: Mapping[str, str] = {name: source.credit for name, source in SOURCES.items()}
 
-    def has_model(self, name: str) -> bool:
-        return any(name in models for models in MODELS.values())
+    def model_names(self, engine: str) -> Collection[str]:
+        return MODELS.get(engine, {}).keys()
+
+    def cell_fields(
+        self, point: dict[str, Any], dataset: ImageDataset | None, settings: dict[str, Any]
+    ) -> dict[str, Any]:
+        return cell_fields(point, dataset, settings)
 
     def survey(self, source: Path, root: Path | None, earlier: dict[str, Any]) -> dict[str, Any]:
         from scalestudy.tasks.images.survey import survey
 
         return survey(source, root, earlier)
 
-    def resolve(self, settings: dict[str, Any], given: Collection[str], survey: dict[str, Any] | None) -> Dataset:
+    def resolve(self, settings: dict[str, Any], given: Collection[str], survey: dict[str, Any] | None) -> ImageDataset:
         facts = Facts.from_json(survey["facts"]) if survey else Facts.of_named(settings["source"])
-        return Dataset.from_settings(settings, given, facts)
+        return ImageDataset.from_settings(settings, given, facts)
 
-    def dataset_from_json(self, values: dict[str, Any]) -> Dataset:
-        return Dataset.from_json(values)
+    def dataset_from_json(self, values: dict[str, Any]) -> ImageDataset:
+        return ImageDataset.from_json(values)
 
-    def fetch(self, dataset: Dataset) -> None:
+    def fetch(self, dataset: ImageDataset) -> None:
         if dataset.source in SOURCES:
             from scalestudy.tasks.images.sources import named
 
             named.fetch(dataset.source, dataset.folder, dataset.mirror)
 
-    def packing_cost(self, dataset: Dataset) -> PackingCost:
+    def packing_cost(self, dataset: ImageDataset) -> PackingCost:
         images = dataset.facts.images
         cpus = min(MOST_PACKING_CPUS, math.ceil(images / IMAGES_PER_PACKING_CPU))
         if dataset.source in SOURCES and not dataset.facts.is_imagenet:  # These have small images.
             return PackingCost(cpus, minutes=0)
         return PackingCost(cpus, minutes=math.ceil(images / cpus / PACKED_PER_CPU_MINUTE))
 
-    def pack(self, dataset: Dataset, folder: Path) -> None:
+    def pack(self, dataset: ImageDataset, folder: Path) -> None:
         from scalestudy.tasks.images.prepare import ensure_packed
 
         ensure_packed(dataset, folder)
