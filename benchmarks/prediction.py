@@ -12,7 +12,7 @@ from scalestudy.analysis.forecast.workloads import workloads
 from scalestudy.analysis.scaling import scaling_points
 from scalestudy.results.columns import PREDICTIONS
 from scalestudy.results.published.claim import Published
-from scalestudy.results.published.series import speed_axes, speed_runs
+from scalestudy.results.published.speed_runs import speed_axes, speed_runs
 
 HERE = Path(__file__).resolve().parent
 MXNET, TENSORFLOW = HERE.parent / "examples/mxnet-2016.csv", HERE / "published/tensorflow-2017.csv"

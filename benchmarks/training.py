@@ -13,7 +13,7 @@ from rounds import interleaved, judged, main
 from scalestudy.config.load import validate
 from scalestudy.core.engines import TORCH
 from scalestudy.installation import PACKAGE
-from scalestudy.launch import processes, run
+from scalestudy.launch import attempt, processes
 from scalestudy.launch.environments import Environment
 from scalestudy.plan.state import Plan
 from scalestudy.schedulers.choice import launcher_for
@@ -48,7 +48,7 @@ def planned(sync, engine, model, batch, devices, steps):
 
 
 def ours(cell):
-    run.train(STORE_HERE, cell.name, launcher_for)
+    attempt.train(STORE_HERE, cell.name, launcher_for)
     return STORE_HERE.cell(cell.name).result.outcome["samples_per_second"]
 
 

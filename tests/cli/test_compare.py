@@ -8,7 +8,7 @@ from support import COMMAND, LEARN, SPEED, store_result, study_of
 from scalestudy.analysis.comparison import Side, compare_studies
 from scalestudy.analysis.scaling import scaling_points
 from scalestudy.cli.main import main
-from scalestudy.results.published.series import speed_runs
+from scalestudy.results.published.speed_runs import speed_runs
 from scalestudy.results.published.speeds import SpeedRow
 
 

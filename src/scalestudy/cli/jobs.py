@@ -36,7 +36,7 @@ def fetch(name: str) -> None:
 
 def pack(name: str) -> None:
     from scalestudy.launch import job
-    from scalestudy.report.datasets import summary_lines
+    from scalestudy.report.data_summary import summary_lines
 
     log.info("%s", "\n".join(summary_lines(job.pack(_dataset(name), STORE_HERE))))
 
@@ -49,17 +49,17 @@ def adopt(target: str) -> None:
 
 
 def train(cell: str) -> None:
-    from scalestudy.launch import run
+    from scalestudy.launch import attempt
     from scalestudy.schedulers.choice import launcher_for
 
-    run.train(STORE_HERE, cell, launcher_for)
+    attempt.train(STORE_HERE, cell, launcher_for)
 
 
 def evaluate(cell: str) -> None:
-    from scalestudy.launch import run
+    from scalestudy.launch import attempt
     from scalestudy.schedulers.choice import launcher_for
 
-    run.evaluate(STORE_HERE, cell, launcher_for)
+    attempt.evaluate(STORE_HERE, cell, launcher_for)
 
 
 def report(study_name: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from scalestudy.core.errors import StudyError
 from scalestudy.core.files import write_json
-from scalestudy.report.datasets import summary_lines
+from scalestudy.report.data_summary import summary_lines
 from scalestudy.tasks.images.named_datasets import SOURCES
 from scalestudy.tasks.images.pack import Packer, Selection, publishing
 from scalestudy.tasks.images.packed import DESCRIPTION

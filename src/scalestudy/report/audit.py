@@ -13,9 +13,9 @@ from scalestudy.analysis.scaling import ScalingPoint, scaling_points
 from scalestudy.analysis.syncs import sync_standings
 from scalestudy.core.grouping import grouped
 from scalestudy.report.findings import Claim, Findings
-from scalestudy.results.published.accuracies import accuracy_runs
 from scalestudy.results.published.claim import Published
-from scalestudy.results.published.series import speed_axes, speed_runs
+from scalestudy.results.published.score_runs import accuracy_runs
+from scalestudy.results.published.speed_runs import speed_axes, speed_runs
 
 _MOST_ODDITIES = 5
 

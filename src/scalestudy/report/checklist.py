@@ -9,9 +9,9 @@ from scalestudy.core.grouping import grouped
 from scalestudy.core.keys import Role, Tuning
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
+from scalestudy.report.headline_points import has_strong_scaling, largest_speedups
 from scalestudy.report.numbers import is_known, times
 from scalestudy.report.sections import heavy, parity, target
-from scalestudy.report.selection import has_strong_scaling, largest_speedups
 from scalestudy.results.run import Run, TargetStatus
 from scalestudy.results.workload import DataKind
 

@@ -16,7 +16,7 @@ from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.analysis.syncs import Standing
 from scalestudy.core.defaults import LEAST_EFFICIENCY
 from scalestudy.results.columns import CONVERGENCE, TABLES
-from scalestudy.results.published.accuracies import SCORE_AXES
+from scalestudy.results.published.score_runs import SCORE_AXES
 from scalestudy.results.run import Run, TriedRecipe
 from scalestudy.results.setup import Basis
 from scalestudy.results.table import AxisColumn

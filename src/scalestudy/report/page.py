@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from scalestudy.core.cell import SERVER_SYNCS
 from scalestudy.core.keys import Role
 from scalestudy.core.words import counted
-from scalestudy.report import datasets, numbers, summary
+from scalestudy.report import data_summary, numbers, summary
 from scalestudy.report.checklist import checks
 from scalestudy.report.findings import Findings
 from scalestudy.report.plots import Drawing
@@ -43,7 +43,7 @@ def render(findings: Findings, drawings: Mapping[str, list[Drawing]], undrawn: M
     return fill(
         "page.html",
         findings=findings,
-        datasets=datasets,
+        data_summary=data_summary,
         contents=summary.contents(findings),
         headlines=summary.headlines(findings),
         side_by_side=summary.side_by_side(findings),

@@ -8,9 +8,9 @@ from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.core.words import counted
 from scalestudy.report.checklist import Verdict, checks
 from scalestudy.report.findings import Findings
+from scalestudy.report.headline_points import largest_speedups
 from scalestudy.report.section import Headline
 from scalestudy.report.sections import SECTIONS, target
-from scalestudy.report.selection import largest_speedups
 from scalestudy.results.run import TargetStatus
 
 MOST_FAILURES = 10

@@ -9,9 +9,9 @@ from scalestudy.core.grouping import by_key, grouped
 from scalestudy.core.keys import UNKNOWN
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
+from scalestudy.report.headline_points import largest_of, speedups
 from scalestudy.report.numbers import percent, with_interval
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.selection import largest_of, speedups
 from scalestudy.report.sentences import Answer, capital
 from scalestudy.results.setup import Scaling
 

@@ -13,10 +13,10 @@ from scalestudy.core.grouping import by_key, grouped
 from scalestudy.core.keys import SeriesKey
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
+from scalestudy.report.headline_points import largest_by_series
 from scalestudy.report.numbers import accuracy, is_known, number, points, with_interval
 from scalestudy.report.plots import GUIDE, Plot, look, plain_ticks
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.selection import largest_by_series
 from scalestudy.report.sentences import Answer, capital, caveats, device_noun, where
 from scalestudy.results.run import Run, Status
 from scalestudy.results.setup import Basis

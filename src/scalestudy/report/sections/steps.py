@@ -9,10 +9,10 @@ from matplotlib.ticker import PercentFormatter
 
 from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.report.findings import Findings
+from scalestudy.report.headline_points import largest_by_series
 from scalestudy.report.numbers import is_known, milliseconds, times
 from scalestudy.report.plots import COLOURS, Plot, shortened
 from scalestudy.report.section import Section
-from scalestudy.report.selection import largest_by_series
 from scalestudy.report.sentences import Answer, where
 from scalestudy.results.run import Timings
 

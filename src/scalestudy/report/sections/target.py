@@ -5,9 +5,9 @@ from typing import NamedTuple
 from scalestudy.analysis.convergence import ConvergencePoint
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
+from scalestudy.report.headline_points import largest_by_series
 from scalestudy.report.numbers import is_known, number, times, whole, with_interval
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.selection import largest_by_series
 from scalestudy.report.sentences import Answer, capital, caveats, short_name, where
 from scalestudy.results.run import TargetStatus
 from scalestudy.results.setup import Basis

@@ -12,10 +12,10 @@ from scalestudy.core.grouping import by_key, grouped
 from scalestudy.core.measures import Measure
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
+from scalestudy.report.headline_points import has_strong_scaling, largest_by_series, largest_speedups
 from scalestudy.report.numbers import number, percent, speed, times, whole, with_interval
 from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, draw_estimates, look, shortened
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.selection import has_strong_scaling, largest_by_series, largest_speedups
 from scalestudy.report.sentences import Answer, caveats, short_name, spanned, where
 from scalestudy.results.setup import Scaling
 
