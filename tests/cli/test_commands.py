@@ -2,7 +2,7 @@ import os
 import sys
 
 import pytest
-from support import BIN, SPEED, run, store_result, study_of, succeeded
+from support import BIN, COMMAND, SPEED, run, store_result, study_of, succeeded
 
 from scalestudy.cli.main import main
 
@@ -89,3 +89,10 @@ def test_the_quick_commands_import_no_framework_and_no_table_library(here, argum
     imported = {line.rpartition("|")[2].strip() for line in printed.splitlines()}
     assert "scalestudy.cli.main" in imported
     assert not imported & {"mxnet", "torch", "snakemake", "pandas", "matplotlib", "scipy"}
+
+
+def test_status_names_a_unit_other_than_samples(here, capsys):
+    (cell,) = here(study_of(COMMAND | {"unit": "tokens"})).cells().values()
+    store_result(cell, speed=2048)
+    assert main(["status"]) == 0
+    assert "2,048.0 tokens" in capsys.readouterr().out

@@ -13,6 +13,7 @@ from scalestudy.plan.config_files import load_plan, name_clash
 from scalestudy.plan.selection import select
 from scalestudy.plan.state import Plan
 from scalestudy.results import outputs
+from scalestudy.results.estimate import SAMPLES
 from scalestudy.schedulers.choice import scheduler_to_check_against
 
 _PLAN_COLUMNS = ["cell", "experiment", "devices", "nodes", "global_batch", "lr", "minutes", "device_hours", "why"]
@@ -99,14 +100,23 @@ def status(arguments: argparse.Namespace) -> None:
 
 def _status_row(plan: Plan, name: str, status: str) -> list[object]:
     stored = plan.stored[name]
-    speed = stored.result.outcome.get("samples_per_second") if stored.result else None
     notes = []
     if name in plan.queue:
         notes.append(str(plan.queue[name]))
     if stored.rerun_requested:
         notes.append("marked to run again")
     notes += [stored.progress, stored.note(plan.failure(name))]
-    return [name, status, f"{speed:,.1f}" if speed else "", "; ".join(note for note in notes if note)]
+    return [name, status, _speed(plan, name), "; ".join(note for note in notes if note)]
+
+
+def _speed(plan: Plan, name: str) -> str:
+    """For a column that is headed samples a second, so any other unit is named."""
+    result = plan.stored[name].result
+    speed = result.outcome.get("samples_per_second") if result else None
+    if not speed:
+        return ""
+    unit = plan.study.experiments[plan.cells[name].series.experiment].unit
+    return f"{speed:,.1f}" if unit == SAMPLES.name else f"{speed:,.1f} {unit}"
 
 
 def rerun(arguments: argparse.Namespace) -> None:
