@@ -3,6 +3,7 @@ import json
 import math
 import threading
 import time
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -153,3 +154,16 @@ def test_a_newer_format_is_refused(attempt):
     attempt.rank_trace(0).write_text('{"record":"start","format_version":2}\n')
     with pytest.raises(StudyError, match="upgrade scalestudy"):
         read_rank_trace(attempt.rank_trace(0))
+
+
+def test_a_resumed_run_s_earlier_steps_are_written_without_being_held_in_memory(attempt):
+    steps = 200_000
+    log = StepLog.empty(steps)
+    log.loss[:] = np.arange(steps) / 3
+    with RankRecorder(attempt, CELL, 0) as recorder:
+        tracemalloc.start()
+        recorder.follow(log, Progress(steps=steps))
+        _, peak_bytes = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert np.array_equal(read_rank_trace(attempt.rank_trace(0)).log.loss, log.loss)
+    assert peak_bytes < 4e6

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 LauncherFor = Callable[[StoredCell, Cell, Job], Launcher]
 
 _FIRST_RANK = f"{shim.RANK}-0"
+_RANKS_FINISHED = "ranks_finished"  # In the provenance: the attempt's own traces hold a whole result.
 _TOO_SHORT = "it had no more steps than `untimed_steps`"
 
 
@@ -39,7 +40,8 @@ def train(store: Store, name: str, launcher_for: LauncherFor) -> None:
     cell, job, launcher = _open(store.cell(name), launcher_for)
     with launcher.claim(store.cell(name)) as is_wanted:
         if is_wanted:
-            attempt = _add_attempt(store, store.cell(name), cell, job, launcher)
+            stored = store.cell(name)
+            attempt = _recover(store, stored, cell, launcher) or _add_attempt(store, stored, cell, job, launcher)
     if not is_wanted:
         log.info("%s has finished since this job was planned", name)
     elif attempt.outcome["status"] in FINISHED:
@@ -53,6 +55,22 @@ def train(store: Store, name: str, launcher_for: LauncherFor) -> None:
         outcome = attempt.outcome
         raise StudyError(f"{outcome['output']}\n{name} failed: {outcome['reason']}\nlogs: {attempt.folder}".strip())
     store.cell(name).done_marker.touch()
+
+
+def _recover(store: Store, stored: StoredCell, cell: Cell, launcher: Launcher) -> Attempt | None:
+    """Give the latest attempt its result, if its launcher was ended after all ranks had finished their work."""
+    attempt = stored.attempts[-1] if stored.attempts else None
+    if attempt is None or attempt == stored.result or not attempt.provenance.get(_RANKS_FINISHED):
+        return None
+    log.info("%s had finished its work, so its result is read from the traces in %s", stored.name, attempt.folder)
+    try:
+        with launcher.turn(timed=cell.needs_whole_machine):
+            outcome = _read_traces(store, cell, attempt)
+    except (CellFailed, StudyError) as error:
+        log.info("%s runs again after all: %s", stored.name, error)
+        return None
+    _conclude(attempt, outcome | {"wall_seconds": attempt.outcome.get("wall_seconds")})
+    return attempt
 
 
 def _add_attempt(store: Store, stored: StoredCell, cell: Cell, job: Job, launcher: Launcher) -> Attempt:
@@ -69,11 +87,15 @@ def _add_attempt(store: Store, stored: StoredCell, cell: Cell, job: Job, launche
         outcome = CellFailed(str(error)).outcome
     except KeyboardInterrupt:
         outcome = CellFailed("it was interrupted", status="interrupted").outcome
-    attempt.record("outcome", outcome | {"wall_seconds": time.monotonic() - start})
+    _conclude(attempt, outcome | {"wall_seconds": time.monotonic() - start})
+    return attempt
+
+
+def _conclude(attempt: Attempt, outcome: dict[str, Any]) -> None:
+    attempt.record("outcome", outcome)
     shutil.rmtree(attempt.live, ignore_errors=True)
     if outcome["status"] in FINISHED:
         checkpoint.delete(attempt.checkpoint)
-    return attempt
 
 
 def _run(
@@ -102,11 +124,18 @@ def _run(
             is_whole = watch.until_finished()
             if watch.was_paused:
                 _note(attempt, unreliable="it was suspended for a while")
+            _note(attempt, **{_RANKS_FINISHED: is_whole})
         if not is_whole:
             stop = CellFailed("it stopped near its time limit", status="interrupted")
             return stop.outcome | {"at_time_limit": True}
         # This is still the cell's turn, so that reading a long trace does not slow the next cell's steps.
-        outcome = _read_command_output(store, cell, attempt) if is_command else derive_outcome(cell, attempt)
+        return _read_traces(store, cell, attempt)
+
+
+def _read_traces(store: Store, cell: Cell, attempt: Attempt) -> dict[str, Any]:
+    """The outcome of an attempt whose ranks have all finished."""
+    is_built_in = cell.engine_spec.is_built_in
+    outcome = derive_outcome(cell, attempt) if is_built_in else _read_command_output(store, cell, attempt)
     _note_doubts(cell, attempt, outcome)
     return outcome
 
@@ -122,7 +151,9 @@ def _read_again(store: Store, cell: Cell, earlier_run: command_result.CommandRun
     earlier = earlier_run.attempt
     log.info("%s is read from the output in %s", cell.name, earlier.folder)
     doubt = earlier.provenance["unreliable"].replace(_TOO_SHORT, "")  # That doubt is judged anew.
-    _note(attempt, **earlier.provenance | {"read_from": str(earlier.folder), "unreliable": doubt})
+    _note(
+        attempt, **earlier.provenance | {"read_from": str(earlier.folder), "unreliable": doubt, _RANKS_FINISHED: False}
+    )
     outcome = command_result.read_again(store, cell, earlier_run, attempt)
     _note_doubts(cell, attempt, outcome)
     return outcome

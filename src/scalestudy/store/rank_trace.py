@@ -10,7 +10,7 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -47,6 +47,7 @@ class RankRecorder:
         self._queued: list[str] = []
         self._queue_lock = threading.Lock()
         self._unwritten = bytearray()
+        self._file_lock = threading.Lock()
         self._closing = threading.Event()
         self._writer = threading.Thread(target=self._write_regularly, daemon=True)
         self.record("start", format_version=FORMAT_VERSION, cell=cell.name, rank=rank)
@@ -74,8 +75,11 @@ class RankRecorder:
     def follow(self, log: StepLog, progress: Progress) -> None:
         """Record this log's steps from now on. What a checkpoint has restored comes first, so the trace is whole."""
         with self._queue_lock:
-            self._log, self.steps_done = log, progress.steps
-            self._queue_new_steps()
+            self._log = log
+        # They are written a record at a time. Kept in memory as text, they would show in the worker's peak.
+        while self.steps_done < progress.steps:
+            self.steps_done = min(self.steps_done + _STEPS_IN_A_RECORD, progress.steps)
+            self._try_to_write()
         for point in progress.curve:
             self.record_validation(point)
 
@@ -120,9 +124,14 @@ class RankRecorder:
         self._queue("steps", {"first_step": start, **columns})
 
     def _write_regularly(self) -> None:
-        while not self._closing.wait(WRITE_SECONDS):
-            with contextlib.suppress(OSError):  # What was not written is tried again, for the last time in `__exit__`.
-                self._write()
+        # All ranks wake at the same tick of the clock. They step together, so pauses at different times would add up.
+        while not self._closing.wait(WRITE_SECONDS - time.time() % WRITE_SECONDS):
+            self._try_to_write()
+
+    def _try_to_write(self) -> None:
+        """What cannot be written now is tried again, for the last time in `__exit__`."""
+        with self._file_lock, contextlib.suppress(OSError):
+            self._write()
 
     def _write(self) -> None:
         with self._queue_lock:
@@ -177,8 +186,11 @@ class RankTrace:
         return Progress(**{name: end[name] for name in names}, curve=self.curve)
 
 
-def read_rank_trace(path: Path) -> RankTrace:
-    """Read as much as is whole, also of a rank that still runs or was killed. A missing file has no records."""
+def read_rank_trace(path: Path, left_out: Container[str] = ()) -> RankTrace:
+    """Read as much as is whole, also of a rank that still runs or was killed. A missing file has no records.
+
+    The kinds of record in `left_out` are not kept, to spare memory.
+    """
     records: dict[str, list[Record]] = defaultdict(list)
     blocks: list[tuple[int, StepLog]] = []
     for record in _whole_records(path):
@@ -186,7 +198,7 @@ def read_rank_trace(path: Path) -> RankTrace:
             check_version(path, record["format_version"])
         if record["record"] == "steps":
             blocks.append((record["first_step"], StepLog.from_columns(record)))
-        else:
+        elif record["record"] not in left_out:
             records[record["record"]].append(record)
     log = StepLog.empty(max((first_step + len(block) for first_step, block in blocks), default=0))
     for first_step, block in blocks:
@@ -205,13 +217,13 @@ def _whole_records(path: Path) -> Iterator[Record]:
                 return
 
 
-def ended_trace(attempt: Attempt, rank: int) -> RankTrace:
+def ended_trace(attempt: Attempt, rank: int, left_out: Container[str] = ()) -> RankTrace:
     """The trace of a rank that is known to have ended. It was written on another node, so it may be slow to show."""
     path = attempt.rank_trace(rank)
     deadline = time.monotonic() + SHOW_SECONDS
     while True:
         try:
-            trace = read_rank_trace(path)
+            trace = read_rank_trace(path, left_out)
         except OSError as error:  # Such as a stale handle on NFS, which passes.
             problem = f"cannot be read ({error.strerror})"
         else:

@@ -48,7 +48,8 @@ def read_new_run(store: Store, cell: Cell, attempt: Attempt) -> dict[str, Any]:
         reading.add(line["seconds"], line["text"])
     workers = [first_trace.worker]
     if not reading.diverged:  # A program that diverges is stopped, and its other ranks have no end.
-        workers += [ended_trace(attempt, rank).worker for rank in range(1, len(cell.worker_devices))]
+        other_ranks = range(1, len(cell.worker_devices))
+        workers += [ended_trace(attempt, rank, left_out=["line"]).worker for rank in other_ranks]
     return _conclude(store, reading, CommandRun(attempt, first_trace.last_of("end")["seconds"], workers))
 
 
