@@ -146,3 +146,12 @@ def test_a_dry_run_does_not_keep_a_driver_out(plan):
     with forked_snakemake("wait", "--dry-run") as dry_run:
         wait_for(lambda: "waiting" in dry_run.output.read_text(), seconds=30)
         assert not is_held(STORE_HERE.driver_lock)
+
+
+def test_a_finished_cell_of_another_study_may_be_asked_for_beside_this_one(here):
+    folder = here(STUDY | {"experiments": {"speed": SPEED}})
+    finish()
+    (finished,) = folder.cells()
+    folder.configure(STUDY | {"experiments": {"learn": LEARN}})
+    counts = job_counts(succeeded(snakemake("--dry-run", f"results/cells/{finished}/done", "study")))
+    assert counts["train"] == 1

@@ -23,6 +23,10 @@ class Store:
         """A fresh view of the cell's folder."""
         return StoredCell(self.root / "cells" / name)
 
+    def cell_names(self) -> list[str]:
+        """The cells that have a folder, whichever study planned them."""
+        return [folder.name for folder in (self.root / "cells").glob("*")]
+
     def report_folder(self, study_name: str) -> Path:
         return self.root / study_name
 

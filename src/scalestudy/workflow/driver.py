@@ -6,7 +6,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from snakemake.io import ancient
@@ -111,11 +111,16 @@ class Driver:
 
         # Snakemake is slow to call a function for each job, so it gets the paths themselves where all jobs share them.
         cells = self.cells if rule == "train" else self.scored(self.cells)
-        if cells and not self.open_choices:
+        if cells and not self.open_choices and not self._has_cells_of_other_studies:
             shared = paths(cells[0])
             if all(paths(name) == shared for name in cells):
                 return shared
         return _signed(lambda wildcards: paths(wildcards.cell))
+
+    @cached_property
+    def _has_cells_of_other_studies(self) -> bool:
+        """Such a cell may be asked for as a target, and must then have no inputs."""
+        return any(name not in self._plan.cells for name in self._plan.store.cell_names())
 
     def threads(self, rule: str) -> int | Callable[[Any], int]:
         """A number where all cells claim the same, since Snakemake is slow to call a function for each job."""
