@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, SPEED, StudyFolder, run, store_result, study_of, succeeded
+from support import COMMAND, ROOT, SPEED, StudyFolder, run, store_result, study_of, succeeded
 
 import scalestudy
 from scalestudy.cli.init import init
@@ -96,6 +96,13 @@ def test_names_stay_text(here):
     for path in (folder.report.parent, folder.report.with_name("study.h5")):
         table = scalestudy.load(path).cells
         assert table[["experiment", "hardware"]].to_numpy().tolist() == [["=1+1", "1.10"], ["NA", "1.10"]]
+
+
+@pytest.mark.parametrize("values", [["1.10", "1.1", "007"], ["1", "1.0"], ["1e3", "5"]])
+def test_a_param_that_only_looks_like_a_number_stays_text(here, values):
+    here(study_of(COMMAND | {"command": "run {version}", "params": {"version": values}}))
+    assert main(["report"]) == 0
+    assert scalestudy.load("results/trial").scaling["version"].tolist() == values
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ class Results:
 
     @cached_property
     def _findings(self) -> Findings:
-        return findings_of(self._report)
+        return findings_of(self._report, self._report.config.get("experiments"))
 
     def steps(self, cell: str) -> pd.DataFrame:
         """A row for each step of each worker of a cell, which is given by its name or the start of that."""

@@ -103,3 +103,28 @@ def test_tokens_are_never_compared_with_samples(here):
             store_result(cell, speed + cell.seed)
         assert main(["report"]) == 0
     assert main(["compare", "tokens", "samples"]) == 4
+
+
+@pytest.mark.parametrize(
+    "experiment",
+    [
+        LEARN | {"warmup_epochs": [0.1, 0.2], "target": {"val_accuracy": 0.9}},
+        SPEED | {"augmentation": ["none", "light"]},  # On synthetic data, the two series share their cells.
+    ],
+)
+def test_series_that_differ_only_in_their_recipe_are_matched_under_another_name(here, experiment):
+    folder = here({})
+    for name, speed in (("old", 100), ("new", 50)):
+        study = {"name": name, "hardware": {"label": name}, "experiments": {name: experiment | {"repeats": 3}}}
+        for cell in folder.configure(study).cells().values():
+            store_result(cell, speed + cell.seed + 10 * cell.warmup_epochs)
+        assert main(["report"]) == 0
+    assert main(["compare", "old", "new", "--out", "out"]) == 3
+    assert set(pd.read_csv("out/comparison.csv")["verdict"]) == {"slower"}
+
+
+def test_a_folder_s_tables_are_compared_although_its_study_h5_is_damaged(measured):
+    measured("old", 1)
+    assert main(["report"]) == 0
+    Path("results/trial/study.h5").write_text("a pointer to a large file")
+    assert main(["compare", "trial", "trial"]) == 0

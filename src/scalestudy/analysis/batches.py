@@ -160,7 +160,7 @@ def _what_helped(setup: Setup, baseline: Recipe, trials: list[TriedRecipe]) -> s
 
 
 def _fit_critical_batch(points: list[ConvergencePoint]) -> tuple[critical_batch.Fit, list[str]]:
-    """From the recipe that needed the fewest samples at each batch."""
+    """Fits the curve to the recipe that needed the fewest samples at each batch."""
     reached = [point for point in points if point.samples_to_target.is_known]
     fewest = {_batch(point): point for point in sorted(reached, key=lambda point: -point.samples_to_target.value)}
     fit = critical_batch.fit(list(fewest), [_log_samples(point) for point in fewest.values()])

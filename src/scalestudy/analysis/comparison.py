@@ -22,11 +22,13 @@ from scalestudy.results.setup import Basis, Recipe, Setup
 FALSE_ALARMS = 0.05  # The chance that two equal studies show any slowdown at all.
 _ROUNDING = 1e-12
 _FAULTS = {DoubtKind.OUT_OF_MEMORY: "out of memory", DoubtKind.DIVERGED: "diverged", DoubtKind.FAILED: "failed"}
-# Two studies may differ in these, and still have the same series. Tuning chooses the recipe.
-_NOT_OF_THE_SERIES = ("experiment", "hardware", "device", *Recipe._fields)
+# Two studies may differ in these axes, and still have the same series.
+_NOT_OF_THE_SERIES = {"experiment", "hardware", "device", *Recipe._fields}
 
 
-class Outcome(StrEnum):
+class Contrast(StrEnum):
+    """How a point of the second study stands beside that of the first."""
+
     SLOWER = "slower"
     FASTER = "faster"
     PERHAPS_SLOWER = "perhaps slower"
@@ -41,11 +43,11 @@ class Outcome(StrEnum):
 
     @property
     def is_regression(self) -> bool:
-        return self in (Outcome.SLOWER, Outcome.LOST_IN_B)
+        return self in (Contrast.SLOWER, Contrast.LOST_IN_B)
 
     @property
     def is_judged(self) -> bool:
-        return self in (Outcome.SLOWER, Outcome.FASTER, Outcome.PERHAPS_SLOWER, Outcome.WITHIN_NOISE)
+        return self in (Contrast.SLOWER, Contrast.FASTER, Contrast.PERHAPS_SLOWER, Contrast.WITHIN_NOISE)
 
 
 class Side(NamedTuple):
@@ -63,6 +65,13 @@ class _Result(NamedTuple):
     estimate: Estimate
     fault: str  # Why a point that ran has no figure.
 
+    @property
+    def measurement(self) -> Hashable:
+        return self.estimate.value if self.estimate.is_known else self.fault, self.point.device_model
+
+
+_Pair = tuple[_Result | None, _Result | None]  # From the first study and from the second.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Compared:
@@ -70,13 +79,13 @@ class Compared:
     figure: Figure
     a: float
     b: float
-    outcome: Outcome
+    contrast: Contrast
     ratio: Estimate = NO_ESTIMATE  # B's speed over A's, so below 1 is slower.
     fault: str = ""
 
     @property
     def verdict(self) -> str:
-        return f"{self.fault} {self.outcome}".strip()
+        return f"{self.fault} {self.contrast}".strip()
 
 
 def compare_studies(a: Side, b: Side, tolerance: float = 0) -> list[Compared]:
@@ -84,13 +93,13 @@ def compare_studies(a: Side, b: Side, tolerance: float = 0) -> list[Compared]:
     allowed = -math.log1p(-tolerance)
     pairs = [*_pairs(_speeds(a), _speeds(b)), *_pairs(_times(a), _times(b))]
     compared = [_compared(first, second, allowed) for first, second in pairs]
-    tested = [place for place, pair in enumerate(compared) if pair.outcome.is_judged]
-    for outcome, sign in ((Outcome.SLOWER, -1), (Outcome.FASTER, 1)):
+    tested = [place for place, pair in enumerate(compared) if pair.contrast.is_judged]
+    for contrast, sign in ((Contrast.SLOWER, -1), (Contrast.FASTER, 1)):
         chances = {place: _chance(compared[place].ratio, sign, allowed) for place in tested}
         for rank, place in enumerate(sorted(tested, key=chances.__getitem__)):
             if chances[place] > FALSE_ALARMS / (len(tested) - rank):
                 break
-            compared[place] = replace(compared[place], outcome=outcome)
+            compared[place] = replace(compared[place], contrast=contrast)
     return compared
 
 
@@ -131,48 +140,63 @@ def _by_work(results: Iterator[_Result]) -> dict[Hashable, list[_Result]]:
     return by_key((result for result in measured if result.estimate.is_known or result.fault), _work)
 
 
-def _pairs(a: Iterator[_Result], b: Iterator[_Result]) -> Iterator[tuple[_Result | None, _Result | None]]:
+def _pairs(a: Iterator[_Result], b: Iterator[_Result]) -> Iterator[_Pair]:
     """Points that do the same work are set side by side, whatever their experiments and their hardware are called."""
     in_a, in_b = _by_work(a), _by_work(b)
     for work in in_a | in_b:
         shown: set[object] = set()  # A baseline that several series share is one measurement.
         for pair in _matched(in_a.get(work, []), in_b.get(work, [])):
-            present = [(side, result) for side, result in enumerate(pair) if result]
-            measurements = {(side, result.estimate.value, result.point.device_model) for side, result in present}
-            if not measurements <= shown or not all(result.estimate.is_known for _, result in present):
+            present = {side: result for side, result in zip("AB", pair, strict=True) if result}
+            measurements = {(side, result.measurement) for side, result in present.items()}
+            has_fault = any(not result.estimate.is_known for result in present.values())
+            if has_fault or not measurements <= shown:
                 yield pair
             shown |= measurements
 
 
-def _matched(firsts: list[_Result], seconds: list[_Result]) -> Iterator[tuple[_Result | None, _Result | None]]:
-    """By series and device model; then by series; then by their settings; then the last two that are left."""
-    names = set.intersection(*(set(_settings(result.point)) for result in firsts + seconds))
-
-    def shared_settings(point: Point) -> Hashable:
-        return frozenset((name, value) for name, value in _settings(point).items() if name in names)
-
-    keys: list[Callable[[Point], Hashable]] = [
-        lambda point: point.line,
-        lambda point: point.setup.series,
-        shared_settings,
-        lambda point: None,
-    ]
-    for key in keys:
-        in_a, in_b = (_by_point_key(results, key) for results in (firsts, seconds))
-        unique = [value for value in in_a if len(in_a[value]) == len(in_b.get(value, [])) == 1]
-        yield from ((in_a[value][0], in_b[value][0]) for value in unique)
-        firsts = [result for result in firsts if key(result.point) not in unique]
-        seconds = [result for result in seconds if key(result.point) not in unique]
+def _matched(firsts: list[_Result], seconds: list[_Result]) -> Iterator[_Pair]:
+    """Pairs results of the same work. Each way of matching is looser than the one before, and takes what is left."""
+    for identity in _ways_to_match([result.point for result in firsts + seconds]):
+        in_a, in_b = _by_identity(firsts, identity), _by_identity(seconds, identity)
+        matched = [key for key in in_a if _is_one_measurement(in_a[key]) and _is_one_measurement(in_b.get(key, []))]
+        for key in matched:
+            yield in_a[key][0], in_b[key][0]
+        firsts = [result for result in firsts if identity(result.point) not in matched]
+        seconds = [result for result in seconds if identity(result.point) not in matched]
     yield from ((result, None) for result in firsts)
     yield from ((None, result) for result in seconds)
 
 
-def _by_point_key(results: list[_Result], key: Callable[[Point], Hashable]) -> dict[Hashable, list[_Result]]:
-    return by_key(results, lambda result: key(result.point))
+def _ways_to_match(points: list[Point]) -> list[Callable[[Point], Hashable]]:
+    # A table has a column only for an axis that varies in its own study.
+    axes_of_both = set.intersection(*(set(point.setup.axes) for point in points)) - _NOT_OF_THE_SERIES
+
+    def series_on_device_model(point: Point) -> Hashable:
+        return point.line
+
+    def series(point: Point) -> Hashable:
+        return point.setup.series
+
+    def settings(point: Point) -> Hashable:
+        return frozenset((name, point.setup.axes[name]) for name in axes_of_both)
+
+    def settings_and_recipe(point: Point) -> Hashable:
+        return settings(point), point.setup.recipe
+
+    def work_alone(point: Point) -> Hashable:
+        return None
+
+    # The recipe is tried and then left out, since it may be an axis, or tuning may have chosen another in each study.
+    return [series_on_device_model, series, settings_and_recipe, settings, work_alone]
 
 
-def _settings(point: Point) -> dict[str, Hashable]:
-    return {name: value for name, value in point.setup.axes.items() if name not in _NOT_OF_THE_SERIES}
+def _by_identity(results: list[_Result], identity: Callable[[Point], Hashable]) -> dict[Hashable, list[_Result]]:
+    return by_key(results, lambda result: identity(result.point))
+
+
+def _is_one_measurement(results: list[_Result]) -> bool:
+    """Series that share their cells have the same figure, so it does not matter which of them is taken."""
+    return len({result.measurement for result in results}) == 1
 
 
 def _compared(a: _Result | None, b: _Result | None, allowed: float) -> Compared:
@@ -184,21 +208,23 @@ def _compared(a: _Result | None, b: _Result | None, allowed: float) -> Compared:
         figure=either.figure,
         a=a.estimate.value if a else NAN,
         b=b.estimate.value if b else NAN,
-        outcome=Outcome.ONLY_IN_A if a else Outcome.ONLY_IN_B,
+        contrast=Contrast.ONLY_IN_A if a else Contrast.ONLY_IN_B,
     )
     if a is None or b is None:
         return pair
     if not b.estimate.is_known:
-        return replace(pair, outcome=Outcome.LOST_IN_B if a.estimate.is_known else Outcome.LOST_IN_BOTH, fault=b.fault)
+        return replace(
+            pair, contrast=Contrast.LOST_IN_B if a.estimate.is_known else Contrast.LOST_IN_BOTH, fault=b.fault
+        )
     if not a.estimate.is_known:
-        return replace(pair, outcome=Outcome.LOST_IN_A, fault=a.fault)
+        return replace(pair, contrast=Contrast.LOST_IN_A, fault=a.fault)
     speed_ratio = ratio(b.estimate, a.estimate) if either.figure is Figure.SPEED else ratio(a.estimate, b.estimate)
     if a.point.unreliable or b.point.unreliable:
-        outcome = Outcome.UNRELIABLE
+        contrast = Contrast.UNRELIABLE
     elif not speed_ratio.has_interval:
-        outcome = Outcome.NO_INTERVAL
+        contrast = Contrast.NO_INTERVAL
     elif math.log(speed_ratio.high) < -allowed - _ROUNDING:
-        outcome = Outcome.PERHAPS_SLOWER
+        contrast = Contrast.PERHAPS_SLOWER
     else:
-        outcome = Outcome.WITHIN_NOISE
-    return replace(pair, outcome=outcome, ratio=speed_ratio)
+        contrast = Contrast.WITHIN_NOISE
+    return replace(pair, contrast=contrast, ratio=speed_ratio)

@@ -133,7 +133,7 @@ def _target_status(point: PointRuns) -> TargetStatus:
 
 
 def _to_target(repeats: Repeats, figure: Callable[[Learning], float]) -> Estimate:
-    """Unknown unless every run reached the target."""
+    """The mean of a figure at the target. It is unknown unless every run reached the target."""
     values = [figure(run.learning) for run in repeats.measured]
     return around_level(mean_to_target(values), values)
 
@@ -153,7 +153,7 @@ def _speedup_to_target(point: PointRuns) -> Estimate:
 
 
 def _speedup_over_configured(point: PointRuns) -> Estimate:
-    """Known if the configured baseline was sooner than the trials' winner, which then flatters the speedup."""
+    """The speedup over the configured baseline, if that was sooner than the trials' winner, which then flatters."""
     configured = _seconds(point.baseline)
     if configured.value < _seconds(point.time_baseline).value:
         return ratio(configured, _seconds(point.own))

@@ -49,7 +49,7 @@ def fit(batches: Sequence[float], runs: Sequence[Summary]) -> Fit:
 
 
 def noise_scale(probes: Sequence[tuple[float, float]]) -> float:
-    """From measurements of one sample's gradient variance and of the true gradient's squared length.
+    """The noise scale, from probes of one sample's gradient variance and of the true gradient's squared length.
 
     Each is unbiased and their ratio is not, so they are averaged first. NaN if the gradient cannot be told from noise.
     """

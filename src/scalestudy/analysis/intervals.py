@@ -25,7 +25,7 @@ class Summary(NamedTuple):
 
     @classmethod
     def pooled(cls, summaries: Sequence["Summary"]) -> "Summary":
-        """Of all the runs behind several summaries, each of which may be of one run."""
+        """The summary of all the runs behind several summaries, each of which may be of one run."""
         if all(summary.repeats == 1 for summary in summaries):
             return cls.of([summary.mean for summary in summaries])
         repeats = sum(summary.repeats for summary in summaries)
@@ -36,7 +36,7 @@ class Summary(NamedTuple):
 
     @property
     def error(self) -> "StandardError":
-        """That of the mean."""
+        """The standard error of the mean."""
         if self.repeats < 2:
             return StandardError(NAN, NAN)
         return StandardError(self.deviation / math.sqrt(self.repeats), self.repeats - 1)
@@ -52,7 +52,7 @@ class StandardError(NamedTuple):
         return t_value(self.freedom) * self.size
 
     def combined(self, other: "StandardError") -> "StandardError":
-        """That of the difference of two independent figures, with Welch's degrees of freedom."""
+        """The error of the difference of two independent figures, with Welch's degrees of freedom."""
         variance = self.size**2 + other.size**2
         spread = self.size**4 / self.freedom + other.size**4 / other.freedom
         return StandardError(math.sqrt(variance), variance**2 / spread if spread else 1)
@@ -76,7 +76,7 @@ def around_level(level: float, values: Sequence[float]) -> Estimate:
 
 
 def ratio(top: Estimate, bottom: Estimate) -> Estimate:
-    """Of two independent figures. With three repeats, a percentile bootstrap would cover only 81%."""
+    """The ratio of two independent figures. With three repeats, a percentile bootstrap would cover only 81%."""
     return _widened(top.value / bottom.value, _log_error(top).combined(_log_error(bottom)))
 
 

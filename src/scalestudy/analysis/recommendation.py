@@ -159,7 +159,7 @@ def _at_counts(point: ConvergencePoint, outlook: Outlook, scenario: Scenario, co
 
 
 def _widened(seconds: Estimate, log_margin: float) -> Estimate:
-    """With an independent error added to its range."""
+    """The same time, with an independent error added to its range."""
     down, up = (math.hypot(math.log(end / seconds.value), log_margin) for end in (seconds.low, seconds.high))
     return Estimate(seconds.value, seconds.value / math.exp(down), seconds.value * math.exp(up))
 

@@ -110,7 +110,7 @@ def _status_row(plan: Plan, name: str, status: str) -> list[object]:
 
 
 def _speed(plan: Plan, name: str) -> str:
-    """For a column that is headed samples a second, so any other unit is named."""
+    """A cell's speed. Its column is headed samples a second, so any other unit is named."""
     result = plan.stored[name].result
     speed = result.outcome.get("samples_per_second") if result else None
     if not speed:

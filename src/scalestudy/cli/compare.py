@@ -34,9 +34,9 @@ def compare(arguments: argparse.Namespace) -> int:
     print(summary)
     if arguments.out:
         _write(pairs, summary, arguments.out)
-    if any(pair.outcome.is_regression for pair in pairs):
+    if any(pair.contrast.is_regression for pair in pairs):
         return SLOWDOWN_EXIT
-    if not any(pair.outcome.is_judged for pair in pairs):
+    if not any(pair.contrast.is_judged for pair in pairs):
         print("scalestudy: nothing could be judged; that takes a point with reliable repeats in both", file=sys.stderr)
         return UNDECIDED_EXIT
     return 0
@@ -60,7 +60,7 @@ def _write(pairs: list[Compared], summary: str, folder: Path) -> None:
     from scalestudy.report.page import fill
 
     outputs.write_csv(folder / "comparison.csv", COMPARISON.frame(pairs))
-    lines = [(_line(pair), pair.outcome.is_regression) for pair in pairs]
+    lines = [(_line(pair), pair.contrast.is_regression) for pair in pairs]
     write_text(folder / "comparison.html", fill("comparison.html", summary=summary, header=_HEADER, lines=lines))
     print(f"Report: {(folder / 'comparison.html').absolute()}")
 
@@ -94,4 +94,4 @@ def _from_cells(name: str, configs: list[Path], overrides: dict[str, object]) ->
         )
     # Through its tables, so that it is matched exactly as its report would be.
     findings = gather(plan)
-    return findings_of(StoredReport(plan.folder, {table: findings.table(table) for table in TABLES}, config={}))
+    return findings_of(StoredReport(plan.folder, {table: findings.table(table) for table in TABLES}))

@@ -27,6 +27,6 @@ def known(values: Iterable[float]) -> list[float]:
 
 
 def mean_of_known(values: Iterable[float]) -> float:
-    """NaN if none is known."""
+    """The mean of the values that are not NaN, or NaN if there are none."""
     present = known(values)
     return fmean(present) if present else math.nan

@@ -43,7 +43,7 @@ def name_clash(plan: Plan) -> str:
     """A warning if the plan's report would take the place of another config's, and else ""."""
     try:
         origin = read_json(plan.folder / _ORIGIN)
-    except (OSError, StudyError):  # There is no report, or one from version 0.1.0, which noted no origin.
+    except (OSError, StudyError):  # There is no report, or one that notes no origin.
         return ""
     if not (origin["files"] and plan.config_files) or origin["study"] == _digest(plan):
         return ""

@@ -35,7 +35,7 @@ def of_speeds(published: Published, tables: Sequence[Path], baseline_devices: in
 def completed(
     findings: Findings, published: Published, what_if: WhatIf, baseline_batch: int | None, parity_margin: float
 ) -> Findings:
-    """Those findings, with the accuracies and the predictions."""
+    """The findings of the speeds, with the accuracies and the predictions."""
     convergence = convergence_points(accuracy_runs(published.scores, baseline_batch, parity_margin))
     predicted = predictions(workloads(findings.scaling), what_if, what_if.scenarios())
     measured_counts = {point.setup.devices for point in findings.scaling}

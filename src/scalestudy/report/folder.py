@@ -30,7 +30,7 @@ def write_report(findings: Findings, folder: Path, tables: Mapping[str, pd.DataF
 
 
 def _write_drawings(drawings: Mapping[str, list[Drawing]], folder: Path) -> None:
-    """Those of an earlier report go, and any other file stays."""
+    """Writes the drawings and removes those of an earlier report. Any other file stays."""
     files = {}
     for section in drawings:
         for number, drawing in enumerate(drawings[section], start=1):

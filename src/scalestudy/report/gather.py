@@ -99,7 +99,7 @@ def _versions(plan: Plan) -> dict[str, list[str]]:
 
 
 def _credits(plan: Plan) -> list[str]:
-    """Only a source that is known by name has one."""
+    """The credits that are due for the datasets. Only a source that is known by name has one."""
     credits = (task_named(dataset.task).named_sources.get(dataset.source) for dataset in plan.sources.values())
     return sorted({credit for credit in credits if credit})
 

@@ -22,7 +22,7 @@ def largest_by_series(points: Iterable[AnyPoint], focus_devices: int | None = No
 
 
 def speedups(findings: Findings) -> list[ScalingPoint]:
-    """Those that may stand in a headline: on more devices than the baseline, and with timings that are not in doubt."""
+    """The points that may stand in a headline: on more devices than the baseline, and with reliable timings."""
     return [
         point
         for point in findings.timed
@@ -31,7 +31,7 @@ def speedups(findings: Findings) -> list[ScalingPoint]:
 
 
 def largest_speedups(findings: Findings) -> list[ScalingPoint]:
-    """Of those, the largest point of each series on each device model."""
+    """The largest such point of each series on each device model."""
     return [largest_of(line, findings.focus_devices) for line in grouped(speedups(findings), lambda point: point.line)]
 
 

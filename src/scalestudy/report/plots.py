@@ -84,14 +84,14 @@ def look(place: int) -> dict[str, Any]:
 
 
 def draw_estimates(axes: Any, places: Sequence[float], estimates: Sequence[Estimate], **style: Any) -> Any:
-    """With a bar for each interval."""
+    """Draws the figures, with a bar for each interval."""
     below = [abs(estimate.value - estimate.low) for estimate in estimates]
     above = [abs(estimate.high - estimate.value) for estimate in estimates]
     return axes.errorbar(places, [estimate.value for estimate in estimates], [below, above], **style)
 
 
 def plain_ticks(axis: Any) -> None:
-    """For a logarithmic axis, whose usual labels need the mathematics that STYLE turns off."""
+    """Labels a logarithmic axis, whose usual labels need the mathematics that STYLE turns off."""
     write = EngFormatter(sep="")
     low, high = axis.get_data_interval()
     labelled_digits = ""  # Between the powers of ten, the ticks that start with these get a label.

@@ -62,7 +62,7 @@ def markdown(findings: Findings) -> str:
 
 
 def latex(findings: Findings) -> str:
-    """For \\input. It needs no package."""
+    """The tables for \\input. They need no package."""
     lines = []
     for caption, (head, *rows) in _tables(findings):
         first, *others = (" & ".join(map(_escaped, row)) + r" \\" for row in (head, *rows))

@@ -33,7 +33,7 @@ def what_if_of(settings: Mapping[str, Any], devices_file: Path | None) -> WhatIf
 
 
 def predict_or_refuse(workloads: Sequence[Workload], what_if: WhatIf) -> list[Prediction]:
-    """With all the changes that are asked for. Raises if nothing at all can be predicted."""
+    """The predictions with all the changes that are asked for. Raises if nothing at all can be predicted."""
     if not workloads:
         raise StudyError("no cell has a reliable speed to predict from; run the study first")
     predicted = predictions(workloads, what_if, what_if.scenarios(also_without=False))

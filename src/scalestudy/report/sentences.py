@@ -25,7 +25,7 @@ class OnDevice(Protocol):
 
 
 def spanned(items: Sequence[Item], merit: Callable[[Item], float], write: Callable[[Item], str]) -> str:
-    """Up to three in full; of more, the two ends, so that the best never stands alone."""
+    """Writes up to three items in full; of more, the two ends, so that the best never stands alone."""
     ordered = sorted(items, key=merit)
     if len(ordered) <= 3:
         return "; ".join(map(write, ordered))

@@ -34,7 +34,7 @@ class SideBySide(NamedTuple):
 
 
 def headlines(findings: Findings) -> dict[str, Headline]:
-    """By section."""
+    """The headline of each section that has one, by its name."""
     by_section = {name: section.headline(findings) for name, section in SECTIONS.items() if section.headline}
     if findings.claim:  # A published table cannot be given more lines of config.
         return {name: headline._replace(config="") for name, headline in by_section.items()}
@@ -42,7 +42,7 @@ def headlines(findings: Findings) -> dict[str, Headline]:
 
 
 def side_by_side(findings: Findings) -> list[SideBySide]:
-    """Those with a time to target first; then the largest; then the least efficient."""
+    """The rows in order: those with a time to target first; then the largest; then the least efficient."""
     races = {(race.point.line, race.point.setup.devices): race for race in target.races(findings)}
     rows = [SideBySide(point, races.get((point.line, point.setup.devices))) for point in largest_speedups(findings)]
     return sorted(rows, key=lambda row: (row.race is None, -row.timed.setup.devices, row.timed.efficiency.value))

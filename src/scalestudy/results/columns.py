@@ -344,7 +344,7 @@ COMPARISON = Table(
 
 
 def axis_columns(axes: Iterable[tuple[str, bool]]) -> list[AxisColumn]:
-    """From each axis's name, and whether it is a param. A param whose name a column has gets a prefix."""
+    """The columns for pairs of an axis's name and whether it is a param. A param may need a prefix."""
     axes = list(axes)
     names = {name for name, _ in axes}
     columns: dict[str, AxisColumn] = {}

@@ -57,7 +57,7 @@ def unit_named(name: str, tokens_per_sample: int | None = None) -> Unit:
 
 @dataclass(frozen=True, slots=True)
 class Speed:
-    """Of all the devices together. Samples and times are had from it only through its unit."""
+    """The speed of all the devices together. A time follows from it only through its unit."""
 
     per_second: Estimate
     unit: Unit

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from scalestudy.core.errors import StudyError
-from scalestudy.results.columns import DECLARED, SCALING, TABLES
+from scalestudy.results.columns import DECLARED, HEADERS, SCALING, TABLES
 from scalestudy.results.outputs import FILES, STUDY_FILE, without_formula_guard
 from scalestudy.results.table import Kind, Table
 from scalestudy.store.trace import CurvePoint, open_trace
@@ -27,7 +28,6 @@ def _columns_of(kind: Kind) -> list[str]:
 class StoredReport:
     path: Path  # A folder, or a study.h5.
     tables: dict[str, pd.DataFrame]  # All of them, by name. An empty field is NaN.
-    config: dict[str, Any]  # The study's. An audit has none.
 
     @classmethod
     def read(cls, path: Path) -> "StoredReport":
@@ -35,15 +35,27 @@ class StoredReport:
         if path.is_file() and path.suffix == ".h5":
             with _opened(path) as file:
                 tables = {name: _from_hdf5(file["tables"], table) for name, table in TABLES.items()}
-            return cls(path.absolute(), tables, _config_in(path))
+            return cls(path.absolute(), tables)
         folder = path.parent if path.is_file() and path.name in FILES else path
         if (folder / f"{SCALING.name}.csv").is_file():
             tables = {name: _from_csv(folder / f"{name}.csv", table) for name, table in TABLES.items()}
-            study_file = folder / STUDY_FILE
-            return cls(folder.absolute(), tables, _config_in(study_file) if study_file.exists() else {})
+            return cls(folder.absolute(), tables)
         if (folder / STUDY_FILE).is_file():
             return cls.read(folder / STUDY_FILE)
         raise StudyError(_not_a_report(path))
+
+    @property
+    def _study_file(self) -> Path:
+        return self.path if self.path.is_file() else self.path / STUDY_FILE
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """The study's config, as its study.h5 has it. An audit has none."""
+        if not self._study_file.exists():
+            return {}
+        with _opened(self._study_file) as file:
+            config: dict[str, Any] = json.loads(file.attrs["config"])
+        return config
 
     @property
     def devices_per_node(self) -> int | None:
@@ -64,12 +76,11 @@ class StoredReport:
 
     def _arrays(self, cell: str, part: str) -> dict[str, Any]:
         name = self._cell_named(cell)
-        study_file = self.path if self.path.is_file() else self.path / STUDY_FILE
-        with _opened(study_file) as file:
+        with _opened(self._study_file) as file:
             if f"cells/{name}/{part}" not in file:
                 cells = self.tables["cells"]
                 status = cells.loc[cells["cell"] == name, "status"].iloc[0]
-                raise StudyError(f"{name} has no {part} in {study_file}, as its status there is {status}")
+                raise StudyError(f"{name} has no {part} in {self._study_file}, as its status there is {status}")
             return {key: values[()] for key, values in file[f"cells/{name}/{part}"].items()}
 
     def _cell_named(self, start: str) -> str:
@@ -113,12 +124,6 @@ def _opened(study_file: Path) -> Iterator[Any]:
         raise StudyError(f"{study_file} is not a {STUDY_FILE} ({error})") from None
 
 
-def _config_in(study_file: Path) -> dict[str, Any]:
-    with _opened(study_file) as file:
-        config: dict[str, Any] = json.loads(file.attrs["config"])
-    return config
-
-
 def _from_hdf5(groups: Any, table: Table) -> pd.DataFrame:
     if table.name not in groups:  # It was added after the file was written.
         return as_loaded(table.frame([]))
@@ -137,9 +142,9 @@ def _from_hdf5(groups: Any, table: Table) -> pd.DataFrame:
 def _from_csv(path: Path, table: Table) -> pd.DataFrame:
     if not path.exists():
         return as_loaded(table.frame([]))
-    texts = dict.fromkeys(_columns_of(Kind.TEXT), str)  # A hardware label such as 1.10 or NA stays text.
-    try:
-        frame = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
+    try:  # Only an empty field is missing, so a name such as NA stays text.
+        frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
+        as_written = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype=str)
     except ValueError as error:
         raise StudyError(f"{path} cannot be read as a table ({error}); write its report again") from None
     # Later releases add columns at the end, so those up to the note are in every report.
@@ -149,4 +154,15 @@ def _from_csv(path: Path, table: Table) -> pd.DataFrame:
         raise StudyError(
             f"{path} is not as scalestudy writes it, as it has no column {missing[0]}; write its report again"
         )
+    for name in frame.columns:
+        # A user's own axis has no declared type. It stays text if a number would lose something, as 1.10 or 007 would.
+        is_own_text = name not in HEADERS and not _reads_back(frame[name], as_written[name])
+        if is_own_text or name in _columns_of(Kind.TEXT):
+            frame[name] = as_written[name]
     return without_formula_guard(frame)
+
+
+def _reads_back(values: "pd.Series[Any]", texts: "pd.Series[str]") -> bool:
+    """Whether each value, written out again, gives its text. A column with gaps has whole numbers as floats."""
+    pairs = zip(values.dropna(), texts.dropna(), strict=True)
+    return all(str(value) in (text, f"{text}.0") for value, text in pairs) and values.nunique() == texts.nunique()

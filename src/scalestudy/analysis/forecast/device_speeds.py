@@ -26,7 +26,7 @@ def device_named_in(device_model: str, devices: Devices) -> str:
 def device_ratio(
     devices: Devices, old: str, new: str, model: str, batch: float, samples_per_second: float
 ) -> DeviceRatio | None:
-    """By the best evidence that there is. The batch and the speed are the model's on one old device, or NaN."""
+    """The new device's speedup, by the best evidence. The batch and the speed are of one old device, or NaN."""
     before, after = (_published_speeds(devices.get(name, {}), batch) for name in (old, new))
     ratios = {key: after[key] / before[key] for key in after if key in before}
     if model_ratios := _of_model(ratios, model):
@@ -62,7 +62,7 @@ def _of_model(figures: dict[tuple[str, str], float], model: str) -> dict[str, fl
 
 
 def _published_speeds(device: dict[str, Any], batch: float) -> dict[tuple[str, str], float]:
-    """By source and model: between the two nearest batches, or else at the nearest; for no batch, at the largest."""
+    """The device's speeds at a batch, by source and model. An unknown batch is taken to be the largest."""
     at_batch = {}
     for source, models in device.get("speeds", {}).items():
         for model, speeds in models.items():

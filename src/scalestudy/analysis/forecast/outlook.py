@@ -152,6 +152,6 @@ def _device_speedup(old: Workload, new: Workload) -> float:
 
 
 def _speeds_of_one_device(workload: Workload) -> dict[float, float]:
-    """By batch, on the fewest devices that were measured."""
+    """The samples a second of each device, by batch, at the smallest count that was measured."""
     steps = (step for step in workload.evidence.points if step.scale.devices == workload.counts[0])
     return {step.scale.batch: step.naive_speed(1) for step in steps}

@@ -42,7 +42,7 @@ class Prediction:
 
     @property
     def line(self) -> tuple[SeriesKey, str]:
-        """As `Point.line`."""
+        """The series and the device model that it starts from."""
         return self.setup.series, self.device_model
 
     @property

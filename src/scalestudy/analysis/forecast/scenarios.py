@@ -70,7 +70,7 @@ class WhatIf:
         return sorted(self.devices or {*measured, 2 * max(measured), 4 * max(measured)})
 
     def price(self, scenario: Scenario) -> float:
-        """Of a device-hour. No price is known for a device that is only said to be faster."""
+        """The price of a device-hour. None is known for a device that is only said to be faster."""
         if scenario.compute_speedup != 1:
             return NAN
         prices = {name.upper(): price for name, price in self.price_per_device_hour.items()}

@@ -41,7 +41,7 @@ class Workload:
 
     @property
     def setup(self) -> Setup:
-        """That of its first point, which has the workload's key."""
+        """The set-up of its first point, which has the workload's key."""
         return self.points[0].setup
 
     @property
@@ -67,7 +67,7 @@ class Workload:
         return Evidence(steps, self._messages(), loads_data=self.setup.data.kind is DataKind.REAL)
 
     def _timed_step(self, points: list[ScalingPoint]) -> TimedStep:
-        """Of the points of one size. Series that share their cells have equal speeds, which count once."""
+        """The step of the points of one size. Series that share their cells have equal speeds, which count once."""
         by_speed = {point.speed.per_second.value: point for point in points}
         point = next(iter(by_speed.values()))
         scale, speed = scale_of(point.setup), point.speed.per_second
@@ -118,7 +118,7 @@ class Workload:
 
 
 def workloads(scaling: Sequence[ScalingPoint], network: Sequence[NetworkPath] = ()) -> list[Workload]:
-    """From the points that were measured, and whose timings are not in doubt."""
+    """The workloads of the points that were measured, and whose timings are not in doubt."""
     usable = [
         point
         for point in scaling

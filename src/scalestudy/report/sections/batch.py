@@ -30,7 +30,7 @@ def _count_known(limits: BatchLimits) -> int:
 
 
 def headline(findings: Findings) -> Headline:
-    """Of the family that says most."""
+    """The limits of the family of which most is known."""
     limits = max(findings.batch, key=lambda family: (_count_known(family), family.any_recipe.holds or 0), default=None)
     if limits is None or not _count_known(limits):
         return not_measured(_config())
@@ -59,7 +59,7 @@ def _both_brackets(limits: BatchLimits) -> str:
 
 
 def _bracket(bracket: Bracket, limits: BatchLimits) -> str:
-    """Empty if no batch was tried."""
+    """A bracket in words, or nothing if no batch was tried."""
     if bracket.holds is None:
         return ""
     if bracket.holds > limits.baseline_batch:

@@ -51,7 +51,7 @@ def _baseline_of(point: ConvergencePoint, baselines: dict[SeriesKey, list[Conver
 
 
 def judged(findings: Findings) -> list[ConvergencePoint]:
-    """Real devices, if any were compared. A simulated batch study is meant to go beyond where parity ends."""
+    """The points with a verdict; only real ones if there are any, as a simulation is meant to go beyond parity."""
     compared = [point for point in _listed(findings) if point.parity in _VERDICTS]
     return [point for point in compared if point.setup.basis is Basis.MEASURED] or compared
 

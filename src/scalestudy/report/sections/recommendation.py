@@ -33,7 +33,7 @@ def _chosen(options: list[Option]) -> tuple[Option, Option, Option]:
 
 
 def headline(findings: Findings) -> Headline:
-    """Of the race with the most measured options, on the same hardware."""
+    """The advice for the race with the most measured options, on the same hardware."""
     as_measured = [options for options in _choices(findings) if options[0].scenario == SAME_HARDWARE]
     if not as_measured:
         return not_measured(

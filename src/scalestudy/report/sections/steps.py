@@ -44,7 +44,7 @@ def _largest(findings: Findings) -> list[ScalingPoint]:
 
 
 def answers(findings: Findings) -> list[Answer]:
-    """Only where there is something to look into."""
+    """A series has an answer only if it has something to look into."""
     notable = [(point, list(_oddities(point.timings))) for point in _largest(findings)]
     return [
         Answer(str(point.setup.series), f"{where(point.setup)}, {'; and '.join(oddities)}.")

@@ -20,7 +20,7 @@ _OF_THE_OTHERS = {
 
 
 def answers(findings: Findings) -> list[Answer]:
-    """For each contest, at its largest point."""
+    """The ranking of each contest, at its largest point."""
     contests = by_key(findings.syncs, lambda standing: standing.setup.contest)
     return [Answer(str(contest), _at_largest(standings)) for contest, standings in contests.items()]
 

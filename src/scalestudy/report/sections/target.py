@@ -30,7 +30,7 @@ def _largest(findings: Findings) -> list[Race]:
 
 
 def races(findings: Findings) -> list[Race]:
-    """Those on more real devices than their baseline, with results whose timings are not in doubt."""
+    """The races on more real devices than their baseline, with results whose timings are not in doubt."""
     return [
         Race(point, baseline)
         for point, baseline in _largest(findings)

@@ -29,7 +29,7 @@ def _made(findings: Findings) -> list[Prediction]:
 
 
 def _for_headline(made: list[Prediction]) -> list[Prediction]:
-    """Those for the most devices: under weak scaling and from throughput cells, if there are any such."""
+    """The predictions for the most devices: under weak scaling and from throughput cells, if there are any such."""
     made = [prediction for prediction in made if prediction.setup.scaling is Scaling.WEAK] or made
     made = [prediction for prediction in made if prediction.setup.measure is Measure.THROUGHPUT] or made
     by_count = by_key(made, lambda prediction: prediction.devices)
@@ -37,7 +37,7 @@ def _for_headline(made: list[Prediction]) -> list[Prediction]:
 
 
 def headline(findings: Findings) -> Headline:
-    """At the most devices: on the same hardware, and under the first scenario."""
+    """The speedups at the most devices: on the same hardware, and under the first scenario."""
     made = _made(findings)
     if not made:
         if findings.predictions:

@@ -52,7 +52,7 @@ def speed_axes(rows: Sequence[SpeedRow]) -> list[AxisColumn]:
 
 
 def speed_runs(rows: Sequence[SpeedRow], baseline_devices: int | None) -> list[Run]:
-    """With no `baseline_devices`, each set of labels has its fewest."""
+    """A run for each row. With no `baseline_devices`, a series' baseline is its smallest count."""
     names = dict.fromkeys(name for row in rows for name in row.labels)
     varying = [name for name in names if name != "model" and len({row.labels.get(name) for row in rows}) > 1]
     on_one_device = [row for row in rows if row.devices == 1]

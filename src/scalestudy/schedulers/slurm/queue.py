@@ -64,7 +64,7 @@ def record_rule_names(store: Store, rule_names: Mapping[str, str]) -> None:
 def _recorded_rule_names(store: Store) -> dict[str, str]:
     try:
         return dict(read_json(store.slurm_marker)["rule_names"])
-    except (OSError, StudyError):  # Version 0.1.0 left the marker empty.
+    except (OSError, StudyError):  # An older driver leaves the marker empty.
         return {}
 
 
@@ -73,7 +73,7 @@ def rule_and_subject(comment: str, rule_names: Mapping[str, str]) -> tuple[str, 
     name, _, subject = comment.removeprefix("rule_").partition("_wildcards_")
     if name in rule_names:
         return rule_names[name], subject
-    # Version 0.1.0 recorded no names, and gave our job name to the jobs of a host workflow's own rules too.
+    # An older driver records no names, and gives our job name to the jobs of a host workflow's own rules too.
     rules = [word for word in name.split("_") if word in ("train", "evaluate", "pack")]
     if rules and (rules[-1] == "pack" or re.fullmatch(NAME_PATTERN, subject)):
         return rules[-1], subject
