@@ -123,6 +123,19 @@ def test_series_that_differ_only_in_their_recipe_are_matched_under_another_name(
     assert set(pd.read_csv("out/comparison.csv")["verdict"]) == {"slower"}
 
 
+def test_two_models_in_files_of_one_name_are_never_compared(here):
+    folder = here({})
+    for name, speed in (("small", 30_000), ("big", 2_000)):
+        Path(name).mkdir()
+        Path(name, "net.py").write_text(f"def build(classes):\n    return {name!r}\n")
+        study = study_of(SPEED | {"model": f"{name}/net.py:build", "repeats": 3}, name=name)
+        for cell in folder.configure(study).cells().values():
+            store_result(cell, speed + cell.seed)
+        assert main(["report"]) == 0
+    assert main(["compare", "small", "big", "--out", "out"]) == 4
+    assert pd.read_csv("out/comparison.csv")["verdict"].tolist() == ["only in A", "only in B"]
+
+
 def test_a_folder_s_tables_are_compared_although_its_study_h5_is_damaged(measured):
     measured("old", 1)
     assert main(["report"]) == 0

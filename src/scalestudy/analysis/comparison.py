@@ -127,12 +127,12 @@ def _work(result: _Result) -> Hashable:
     """What a point does, as both studies' tables describe it.
 
     It is coarser than a workload's key: studies are compared to see what another version of an engine, of a program
-    or of the hardware does.
+    or of the hardware does. The model is as the config names it, so files of one name in two folders are two models.
     """
     setup = result.point.setup
     algorithm = str(setup.algorithm) if setup.devices > 1 else ""
     kind = (setup.measure, setup.unit.name) if result.figure is Figure.SPEED else setup.target
-    return str(setup.computation), algorithm, setup.data, setup.size, kind
+    return setup.model, str(setup.computation), algorithm, setup.data, setup.size, kind
 
 
 def _by_work(results: Iterator[_Result]) -> dict[Hashable, list[_Result]]:
