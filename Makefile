@@ -27,7 +27,7 @@ lint: setup
 	$(BIN)/snakemake --lint
 
 quick: lint
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest --numprocesses 2 -m "not slow"
 
 test: lint
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder

@@ -101,6 +101,7 @@ def _run_snakemake(arguments, output):
     os.dup2(output.fileno(), 1)
     os.dup2(output.fileno(), 2)
     sys.stdout = sys.stderr = os.fdopen(1, "w", buffering=1)
+    sys.modules["snakemake.shell"].STDOUT = sys.stdout  # It kept the stream of whichever test first imported it.
     sys.argv = ["snakemake", *arguments]
     main(arguments)
 
