@@ -115,8 +115,9 @@ def test_a_param_that_only_looks_like_a_number_stays_text(here, values):
         (lambda demo: demo.curve("lenet"), 'cells start with "lenet", such as lenet-d1'),
         (lambda demo: demo.plot("scalling"), 'did you mean "scaling"'),
         (lambda demo: demo.plot("scaling", 9), "no scaling plot number 9: 1 is speed: alexnet"),
+        (lambda demo: demo.plot("scaling", "1"), "no scaling plot number '1'"),
         (lambda demo: demo.predict([0]), "devices: should be greater than or equal to 1, not 0"),
-        (lambda demo: demo.predict(device="V1000"), 'unknown device "V1000"'),
+        (lambda demo: demo.predict(device="V1000"), 'unknown device "V1000".* add it to /.*/config/devices.yaml'),
         (lambda demo: demo.predict(network_gbits=10), "needs a network cell between nodes"),
         (lambda demo: demo.predict(range(1, 20_000)), "19,999 combinations, over the limit of 10,000"),
     ],
@@ -124,6 +125,18 @@ def test_a_param_that_only_looks_like_a_number_stays_text(here, values):
 def test_what_cannot_be_answered_is_refused_with_its_cause(demo, ask, message):
     with pytest.raises(scalestudy.StudyError, match=message):
         ask(demo)
+
+
+def test_an_audit_of_accuracies_predicts_nothing_and_joins_no_two_recipes_at_one_batch(tmp_path):
+    table = tmp_path / "scores.csv"
+    table.write_text("batch,recipe,accuracy\n256,a,76\n1024,a,76\n8192,a,71\n8192,b,75\n16384,b,73\n")
+    assert main(["audit", str(table), "--out", str(tmp_path / "audit")]) == 0
+    claim = scalestudy.load(tmp_path / "audit")
+    with pytest.raises(scalestudy.StudyError, match="has accuracies, but no speeds"):
+        claim.predict(8)
+    scores = claim.plot("batch").axes[0].containers[0].lines[0]
+    assert list(scores.get_xdata()) == [256, 1024, 8192, 8192, 16384]
+    assert scores.get_linestyle() == "None"
 
 
 def test_a_cell_that_has_not_run_has_no_steps(here):

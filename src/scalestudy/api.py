@@ -79,12 +79,13 @@ class Results:
         plots = list(SECTIONS[_SECTION_OF_PLOT[name]].plots(self._findings))
         if not plots:
             raise StudyError(f"{self._report.path} has no results to draw a {name} plot from")
-        if number not in range(1, len(plots) + 1):
-            titles = "; ".join(f"{place} is {plot.title}" for place, plot in enumerate(plots, start=1))
-            raise StudyError(f"there is no {name} plot number {number}: {titles}")
+        by_number = dict(enumerate(plots, start=1))
+        if number not in by_number:
+            titles = "; ".join(f"{place} is {plot.title}" for place, plot in by_number.items())
+            raise StudyError(f"there is no {name} plot number {number!r}: {titles}")
         with report_style():
-            figure: Figure = plots[number - 1].draw()
-            figure.suptitle(plots[number - 1].title)
+            figure: Figure = by_number[number].draw()
+            figure.suptitle(by_number[number].title)
         return figure
 
     def predict(
@@ -115,5 +116,7 @@ class Results:
             Path(devices_file) if devices_file else None,
         )
         findings = self._findings
+        if findings.convergence and not findings.scaling:
+            raise StudyError(f"{self._report.path} has accuracies, but no speeds to predict from")
         predicted = predict_or_refuse(workloads(findings.scaling, findings.network), what_if)
         return as_loaded(PREDICTIONS.frame(predicted, findings.axes))

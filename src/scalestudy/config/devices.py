@@ -48,8 +48,8 @@ def load_devices(file: Path | None = None) -> dict[str, dict[str, Any]]:
     return {name: device.model_dump() for name, device in devices.items()}
 
 
-def unknown_device(name: str, known: list[str]) -> str:
-    return f'unknown device "{name}"; choose from {", ".join(known)}, or add it to {OWN_FILE}'
+def unknown_device(name: str, known: list[str], file: Path = OWN_FILE) -> str:
+    return f'unknown device "{name}"; choose from {", ".join(known)}, or add it to {file}'
 
 
 def device_problems(what_if: WhatIfConfig) -> Iterator[str]:

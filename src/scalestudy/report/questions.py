@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from scalestudy.analysis.forecast.predictions import Prediction, predictions
 from scalestudy.analysis.forecast.scenarios import WhatIf
 from scalestudy.analysis.forecast.workloads import Workload
-from scalestudy.config.devices import load_devices, unknown_device
+from scalestudy.config.devices import OWN_FILE, load_devices, unknown_device
 from scalestudy.config.refusals import describe
 from scalestudy.config.schema import WhatIfConfig
 from scalestudy.config.size import check_what_if_size
@@ -28,7 +28,7 @@ def what_if_of(settings: Mapping[str, Any], devices_file: Path | None) -> WhatIf
     known = load_devices(devices_file)
     for name in (*asked.device, asked.measured_on):
         if name and name.upper() not in known:
-            raise StudyError(unknown_device(name, list(known)))
+            raise StudyError(unknown_device(name, list(known), (devices_file or OWN_FILE).absolute()))
     return WhatIf(**asked.model_dump(), known_devices=known)
 
 

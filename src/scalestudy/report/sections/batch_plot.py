@@ -53,7 +53,9 @@ def _batches(points: Iterable[ConvergencePoint]) -> list[int]:
 
 def _draw_accuracy(axes: Axes, line: list[ConvergencePoint], label: str, place: int) -> None:
     gaps = [Estimate(0.0) if point.setup.is_baseline else point.accuracy_difference.times(100) for point in line]
-    draw_estimates(axes, _batches(line), gaps, label=label, capsize=2.5, **look(place))
+    batches = _batches(line)
+    joined = len(set(batches)) == len(batches)  # A published table may try several recipes at one batch.
+    draw_estimates(axes, batches, gaps, label=label, capsize=2.5, ls="-" if joined else "", **look(place))
     _mark(axes, [point for point in line if point.diverged], 0.03 + 0.06 * place, place)
     axes.set_yscale("symlog", linthresh=max(1, 100 * line[0].setup.parity_margin))
     axes.yaxis.set_major_formatter("{x:g}")
