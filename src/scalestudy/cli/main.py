@@ -1,5 +1,6 @@
 """The `scalestudy` command."""
 
+import gc
 import os
 import pkgutil
 import sys
@@ -10,6 +11,7 @@ from scalestudy.core.errors import StudyError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # A large study's records live to the end, and the usual 700 would search them often.
     arguments = parser_for_all().parse_args(argv)
     try:
         handler = pkgutil.resolve_name(f"scalestudy.cli.{arguments.handler}")

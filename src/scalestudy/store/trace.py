@@ -123,7 +123,8 @@ def open_trace(path: Path) -> Any:
 
 def read_curve(path: Path) -> list[CurvePoint]:
     with open_trace(path) as file:
-        columns = [file["curve"][name][()].tolist() for name in CurvePoint._fields if name in file["curve"]]
+        curve = file["curve"]
+        columns = [curve[name][()].tolist() for name in CurvePoint._fields if name in curve]
     return [CurvePoint(*values) for values in zip(*columns, strict=True)]
 
 
