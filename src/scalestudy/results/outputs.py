@@ -12,7 +12,7 @@ from scalestudy import __version__
 from scalestudy.core.files import FORMAT_VERSION, replacing, write_text
 from scalestudy.results.columns import TABLES
 from scalestudy.store.attempts import StoredCell, read_spec
-from scalestudy.store.trace import open_trace
+from scalestudy.store.trace import open_hdf5, open_trace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +62,7 @@ def _with_texts_changed(table: "pd.DataFrame", pattern: str, replacement: str) -
 
 def write_study_file(path: Path, config: str, tables: dict[str, "pd.DataFrame"], cells: Iterable[StoredCell]) -> None:
     """One file with the tables, and each result's steps, curve and provenance."""
-    with replacing(path) as scratch, h5py.File(scratch, "w", locking=False) as file:
+    with replacing(path) as scratch, open_hdf5(scratch, "w") as file:
         file.attrs.update(format_version=FORMAT_VERSION, scalestudy=__version__, config=config)
         for name, table in tables.items():
             group = file.create_group(f"tables/{name}", track_order=True)
