@@ -11,7 +11,7 @@ from scalestudy.config.experiments import EXPERIMENT_KEYS
 from scalestudy.config.load import load_study, validate
 from scalestudy.config.reference import sections
 from scalestudy.core.errors import StudyError
-from scalestudy.plan.preflight import device_hours
+from scalestudy.plan.preflight import device_hours, planned_jobs
 from scalestudy.plan.state import Plan
 
 ONE = "experiments: {one: {measure: throughput, model: lenet}}\n"
@@ -153,4 +153,4 @@ def test_the_config_s_readme_has_every_key():
 def test_each_shipped_study_plans_within_its_budget_in_a_new_folder(here, path):
     here({})
     plan = Plan(load_study([path.relative_to(ROOT)]))
-    assert 0 < device_hours(plan, plan.jobs_left) <= (plan.study.max_device_hours or math.inf)
+    assert 0 < device_hours(planned_jobs(plan, plan.jobs_left)) <= (plan.study.max_device_hours or math.inf)

@@ -7,7 +7,7 @@ from support import LEARN, SPEED, store_result, study_of
 
 from scalestudy.config.load import load_study, validate
 from scalestudy.core.locks import try_lock
-from scalestudy.plan.preflight import device_hours
+from scalestudy.plan.preflight import device_hours, planned_jobs
 from scalestudy.plan.state import Plan
 from scalestudy.store.root import STORE_HERE, Store
 
@@ -36,7 +36,7 @@ def test_a_cell_that_two_experiments_share_gets_the_larger_of_each_limit(limits)
         "evaluate": (150, 40 * 1024),
         "pack": (20, 2 * 1024),
     }
-    assert device_hours(plan, plan.jobs_left) == 4 * 10 + 2.5
+    assert device_hours(planned_jobs(plan, plan.jobs_left)) == 4 * 10 + 2.5
 
 
 def test_a_default_limit_counts_like_a_given_one_and_the_more_frequent_checkpoints_hold():
@@ -60,7 +60,7 @@ def test_a_dataset_is_packed_within_the_larger_limits_of_experiments_that_share_
 def test_repeats_that_wait_for_tuning_are_costed_with_the_larger_limits():
     tuned = LEARN | {"tune": {"lr": [0.1], "batch": 32}, "target": {"val_accuracy": 0.8}}
     for plan in (plan_of(tuned | LARGE, tuned | SMALL), plan_of(tuned | SMALL, tuned | LARGE)):
-        assert device_hours(plan, []) == 4 * 10 + 2.5
+        assert device_hours(planned_jobs(plan, [])) == 4 * 10 + 2.5
 
 
 @given(st.lists(st.tuples(st.integers(1, 1000), st.integers(1, 100)), min_size=1, max_size=4))

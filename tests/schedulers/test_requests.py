@@ -4,7 +4,7 @@ from support import LEARN, SPEED, cells_of, store_result, study_of
 from scalestudy.cli.main import main
 from scalestudy.config.load import load_study
 from scalestudy.core.errors import StudyError
-from scalestudy.plan.preflight import device_hours
+from scalestudy.plan.preflight import device_hours, planned_jobs
 from scalestudy.plan.state import Plan
 
 GPUS = {"device": "gpu", "label": "a", "devices_per_node": 8}
@@ -12,7 +12,7 @@ GPUS = {"device": "gpu", "label": "a", "devices_per_node": 8}
 
 def cost():
     plan = Plan(load_study())
-    return len(plan.jobs_left), device_hours(plan, plan.jobs_left)
+    return len(plan.jobs_left), device_hours(planned_jobs(plan, plan.jobs_left))
 
 
 def test_a_cell_that_takes_whole_nodes_costs_all_their_devices(here):

@@ -34,13 +34,12 @@ def show_plan(arguments: argparse.Namespace) -> None:
         return
     jobs = preflight.planned_jobs(plan, plan.jobs_left)
     nodes = max(job.request.nodes for job in jobs)
-    device_hours = sum(job.request.device_hours for job in jobs)
     print(
         f"On SLURM: {counted(len(jobs), 'job')} of up to {counted(nodes, 'node')}, "
-        f"at most {device_hours:,.1f} device-hours",
+        f"at most {preflight.device_hours(jobs):,.1f} device-hours",
         flush=True,
     )
-    preflight.check_budget(plan, plan.jobs_left)
+    preflight.check_budget(plan.study, jobs)
     scheduler = scheduler_to_check_against(arguments.profile)
     if scheduler is None:
         print("No SLURM answers here, so the jobs were not checked against a cluster.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from scalestudy.config.schema import Study
 from scalestudy.core.errors import StudyError
 from scalestudy.plan.job_settings import own_python
 from scalestudy.plan.state import Plan
@@ -24,16 +25,16 @@ def planned_jobs(plan: Plan, jobs: Iterable[tuple[str, str]]) -> list[PlannedJob
     return planned
 
 
-def device_hours(plan: Plan, jobs: Iterable[tuple[str, str]]) -> float:
-    """The most that the jobs can cost, with the repeats of the winners that tuning has yet to choose."""
-    return sum(job.request.device_hours for job in planned_jobs(plan, jobs))
+def device_hours(jobs: Iterable[PlannedJob]) -> float:
+    """The most that the jobs can cost."""
+    return sum(job.request.device_hours for job in jobs)
 
 
-def check_budget(plan: Plan, jobs: Iterable[tuple[str, str]]) -> None:
-    limit = plan.study.max_device_hours
+def check_budget(study: Study, jobs: Iterable[PlannedJob]) -> None:
+    limit = study.max_device_hours
     if limit is None:
         return
-    hours = device_hours(plan, jobs)
+    hours = device_hours(jobs)
     if hours > limit:
         raise StudyError(
             f"max_device_hours: the jobs that are left can cost {hours:,.1f} device-hours, which is over {limit:g}; "

@@ -124,9 +124,10 @@ class Invocation:
         with shown_plainly():
             if not self._lock:
                 raise StudyError("another Snakemake is running in this folder; wait for it, or end it")
-            preflight.check_budget(plan, jobs)
+            planned_jobs = preflight.planned_jobs(plan, jobs)
+            preflight.check_budget(plan.study, planned_jobs)
             scheduler = scheduler_named("local" if workflow.local_exec else workflow.executor_plugin.name)
-            scheduler.check(plan.study, preflight.planned_jobs(plan, jobs))
+            scheduler.check(plan.study, planned_jobs)
             scheduler.begin(plan.store, self.rule_names, [(plan.cells[name].cell, plan.job(name)) for name in forced])
             plan.freeze()
         os.environ[PATH_VARIABLE] = os.environ.get("PATH", os.defpath)
