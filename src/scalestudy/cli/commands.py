@@ -126,11 +126,17 @@ def _print_waiting(plan: Plan, billed: preflight.Billed = preflight.as_asked) ->
 
 def status(arguments: argparse.Namespace) -> None:
     plan = load_plan(arguments.configfile)
-    statuses = plan.statuses()
     if not arguments.summary:
+        statuses = plan.statuses()
         has_other_units = any(_unit(plan, name) != SAMPLES.name for name in plan.cells)
         rows = [_status_row(plan, name, statuses[name], has_other_units) for name in plan.cells]
         print_table(["cell", "status", "speed" if has_other_units else "samples/s", "note"], rows)
+    print_summary(plan)
+
+
+def print_summary(plan: Plan) -> None:
+    """What `status --summary` prints, and what a run ends with."""
+    statuses = plan.statuses()
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(statuses.values()).most_common())
     print(f"{plan.study.name}: {counted(len(statuses), 'cell')}, {counts}")
     _print_damage(plan)
