@@ -94,6 +94,19 @@ def test_shards_that_are_damaged_or_could_mislabel_are_refused(having, files, me
     assert "--tokenizer" not in said
 
 
+@pytest.mark.parametrize("suffix", ["left.png", "LEFT.PNG", ".left.png"])
+def test_one_of_a_samples_images_is_chosen_by_its_suffix_in_any_spelling(having, suffix):
+    files = {"a.cls": b"0", "a.left.png": flat(1), "a.right.png": flat(8)}
+    files |= {"b.right.png": flat(9), "b.left.png": flat(2), "b.cls": b"1"}
+    assert having({"0.tar": tar(files)})(".", "--path-column", suffix) == {"train": [(1, "0"), (2, "1")]}
+
+
+@pytest.mark.parametrize("options", [(), ("--path-column", "png")])
+def test_two_samples_of_one_name_are_refused_as_both_would_get_the_later_label(having, options):
+    shard = tar({"a.cls": b"0", "a.png": flat(1), "a.CLS": b"1", "a.PNG": flat(2)})
+    assert "is the name of several samples" in having({"0.tar": shard}).refusal(".", *options)
+
+
 def test_the_images_of_shards_are_not_held_in_memory(having):
     contents = [bytes([number % 256]) * 20_000 for number in range(1000)]
     files = {

@@ -64,13 +64,13 @@ def open_webdataset(archives: Sequence[Path], base: Path, choices: Choices) -> L
     shards = Shards("WebDataset's shards", archives, base)
     for split, paths in shards.by_split.items():
         for path in paths:
-            _add_images(shards, split, path, _codes_in(shards, split, path, choices), choices)
+            _add_images(shards, split, path, _codes_in(shards, split, path, choices))
     names_file = next((base / name for name in CLASS_NAMES if (base / name).is_file()), None)
     return shards.finished(open_table(names_file).read().strip().splitlines() if names_file else None, names_file)
 
 
-def _codes_in(shards: Shards, split: str, archive: Path, choices: Choices) -> dict[str, int | None]:
-    """The code of each sample's label. They are read first, since a sample's files need not be neighbours."""
+def _codes_in(shards: Shards, split: str, archive: Path, choices: Choices) -> dict[_Name, int | None]:
+    """The code of the label of each image to read. Labels are read first, as a sample's files may lie far apart."""
     fields_by_sample: dict[str, dict[str, str]] = {}
     images: dict[str, list[str]] = {}
     for member, file in members(archive):
@@ -87,14 +87,21 @@ def _codes_in(shards: Shards, split: str, archive: Path, choices: Choices) -> di
     codes = {}
     for sample, image_fields in images.items():
         where = f"{archive}: {sample}"
-        if choices.path_column:
-            chosen_column(where, "path_column", choices.path_column, image_fields)
-        elif len(set(image_fields)) > 1:
-            raise StudyError(f"{where} has several images; name one, as in {setting('path_column', image_fields[0])}")
-        elif len(image_fields) > 1:
-            raise StudyError(f"{where} is the name of several samples, so their labels are unclear; rename them")
-        codes[sample] = shards.code_of(_label(fields_by_sample.get(sample, {}), split, where, choices), split, where)
+        image = _Name(sample, _image_field(image_fields, where, choices))
+        codes[image] = shards.code_of(_label(fields_by_sample.get(sample, {}), split, where, choices), split, where)
     return codes
+
+
+def _image_field(fields: list[str], where: str, choices: Choices) -> str:
+    """Which of a sample's images is read. `fields` has the suffix of each."""
+    distinct = sorted(set(fields))
+    if len(distinct) < len(fields):
+        raise StudyError(f"{where} is the name of several samples, so their labels are unclear; rename them")
+    if choices.path_column:
+        return distinct[chosen_column(where, "path_column", choices.path_column, distinct)]
+    if len(fields) > 1:
+        raise StudyError(f"{where} has several images; name one, as in {setting('path_column', fields[0])}")
+    return fields[0]
 
 
 def _fields(archive: Path, member: str, field: str, content: bytes) -> dict[str, str]:
@@ -128,13 +135,12 @@ def _label(fields: dict[str, str], split: str, where: str, choices: Choices) -> 
     raise unclear_label(where, classes or names)
 
 
-def _add_images(shards: Shards, split: str, archive: Path, codes: dict[str, int | None], choices: Choices) -> None:
+def _add_images(shards: Shards, split: str, archive: Path, codes: dict[_Name, int | None]) -> None:
     images = shards.images[split]
     needs_copies = is_compressed(archive)
     for member, file in members(archive):
-        name = _Name.of(member.name)
-        code = codes.get(name.sample)
-        if code is None or not name.is_image or choices.path_column not in (None, name.field):
+        code = codes.get(_Name.of(member.name))
+        if code is None:
             continue
         if needs_copies or member.name.lower().endswith(".gz"):
             images.add_copy(archive, member.name, code, _unzipped(archive, member.name, content_of(archive, file)))
