@@ -35,10 +35,10 @@ def bytes_left_to_job(root: Path = Path("/")) -> int | None:
     return min(left, default=None)
 
 
-def bytes_available(root: Path = Path("/")) -> int:
+def bytes_available() -> int:
     """What this process could take before the machine, or its job, had none left."""
-    kilobytes = next(line.split()[1] for line in _lines(root / "proc/meminfo") if line.startswith("MemAvailable:"))
-    of_job = bytes_left_to_job(root)
+    kilobytes = next(line.split()[1] for line in _lines(Path("/proc/meminfo")) if line.startswith("MemAvailable:"))
+    of_job = bytes_left_to_job()
     return 1024 * int(kilobytes) if of_job is None else min(1024 * int(kilobytes), of_job)
 
 

@@ -49,14 +49,11 @@ def check_space(name: str, folder: Path, fix: str) -> list[Finding]:
     free = Room(status.f_bavail * status.f_frsize, status.f_favail if status.f_files else math.inf)
     mount = mount_of(folder)
     if quotas := rooms_in(_quota_listing(folder, mount)):
-        quota = worst(_judge(f"{name}: quota", room, "left", fix) for room in sorted(quotas, key=_by_size))
+        smallest_first = sorted(quotas, key=lambda room: room.size_bytes)
+        quota = worst(_judge(f"{name}: quota", room, "left", fix) for room in smallest_first)
     else:
         quota = unchecked(f"{name}: quota", f"none can be read for {mount.place} ({mount.file_system})")
     return [_judge(f"{name}: space", free, "free", fix), quota]
-
-
-def _by_size(room: Room) -> float:
-    return room.size_bytes
 
 
 def _judge(check: str, room: Room, word: str, fix: str) -> Finding:

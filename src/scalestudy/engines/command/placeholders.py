@@ -25,6 +25,12 @@ def told_to(cell: Cell) -> set[str]:
     return used_in([*cell.command, *cell.env])
 
 
+def is_told_only_the_global_batch(cell: Cell) -> bool:
+    """Such a program may split its global batch as it likes."""
+    told = told_to(cell)
+    return "global_batch" in told and "batch_per_device" not in told
+
+
 def values_of(cell: Cell, extra_steps: int = 0) -> dict[str, str]:
     """The text of each placeholder in `OF_CELL`, and of each of the cell's params."""
     derived = {

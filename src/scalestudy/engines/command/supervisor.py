@@ -6,7 +6,6 @@ python -m scalestudy.engines.command.supervisor [--checkup] SPEC ATTEMPT_FOLDER 
 import os
 import shlex
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from typing import Any
 
 from scalestudy.core.cell import Cell
 from scalestudy.core.errors import FullDisk, StudyError
+from scalestudy.core.gpus import ask_nvidia_smi
 from scalestudy.core.last_error import last_error, names_a_lack_of_memory
 from scalestudy.core.visible_gpus import CUDA
 from scalestudy.engines.command import placement
@@ -26,7 +26,7 @@ from scalestudy.engines.command.printed import PrintedWriter
 from scalestudy.engines.command.probed.site import ProbeSite, was_stopped_by_probe
 from scalestudy.engines.command.process_log import ProcessLog
 from scalestudy.engines.command.program import Program
-from scalestudy.engines.command.stored_output import candidates
+from scalestudy.engines.command.stored_output import processes_with_a_log
 from scalestudy.store import live
 from scalestudy.store.attempts import Attempt, read_spec
 from scalestudy.store.rank_trace import RankRecorder
@@ -45,7 +45,7 @@ class Supervisor:
         self._stop_file = attempt.live / "programs.stop"  # It asks every supervisor to stop its program.
         self._heartbeat = live.Heartbeat()
         self._log = ProcessLog(sys.stdout.buffer)
-        self._divergence = DivergenceWatch(cell) if rank in candidates(cell) else None
+        self._divergence = DivergenceWatch(cell) if rank in processes_with_a_log(cell) else None
         self._has_diverged = False
         self._line_count = 0
         self._last_line_seconds = 0.0
@@ -171,11 +171,7 @@ def _describe_process(cell: Cell) -> dict[str, Any]:
     device_numbers = [int(number) for number in os.environ["SCALESTUDY_DEVICES"].split(",")]
     description = describe_host() | {"devices": device_numbers, "versions": {}, "rdma_devices": []}
     if cell.device == "gpu":
-        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-        try:
-            names = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout.splitlines()
-        except (OSError, subprocess.SubprocessError):
-            names = ["an unknown GPU"]
+        names = ask_nvidia_smi("--query-gpu=name", "--format=csv,noheader") or ["an unknown GPU"]
         description["device_model"] = " + ".join(sorted(set(names)))
         description["program_gpus"] = placement.gpu_variables(cell)[CUDA].split(",")
     return description

@@ -18,10 +18,6 @@ class Bundle:
     jobs: tuple[PlannedJob, ...]
     request: Request
 
-    @classmethod
-    def of_one(cls, job: PlannedJob) -> "Bundle":
-        return cls((job,), job.request)
-
     @property
     def rule(self) -> str:
         return self.jobs[0].rule

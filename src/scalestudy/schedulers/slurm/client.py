@@ -53,9 +53,9 @@ def ask(*command: str, cluster: str | None = None, given: str = "") -> str:
     return run(*command, cluster=cluster, given=given)
 
 
-def is_reachable(cluster: str | None = None) -> bool:
+def is_reachable() -> bool:
     try:
-        return " is UP" in run("scontrol", "ping", cluster=cluster)
+        return " is UP" in run("scontrol", "ping")
     except StudyError:
         return False
 

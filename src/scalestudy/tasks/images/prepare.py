@@ -10,19 +10,19 @@ from PIL import Image
 
 from scalestudy.core.errors import StudyError
 from scalestudy.core.files import write_json
-from scalestudy.tasks.images import packed
 from scalestudy.tasks.images.augment import SMALL_SIDE
 from scalestudy.tasks.images.choices import Choices
 from scalestudy.tasks.images.content import finished_digest
 from scalestudy.tasks.images.dataset import ImageDataset
 from scalestudy.tasks.images.named_datasets import SOURCES
 from scalestudy.tasks.images.pack import Packer, Selection
-from scalestudy.tasks.images.packed import Records
+from scalestudy.tasks.images.packed import Records, is_packed
 from scalestudy.tasks.images.sources import recognise
 from scalestudy.tasks.images.sources.listing import SPLITS, Listing
 from scalestudy.tasks.images.sources.named import open_named
 from scalestudy.tasks.images.splits import carve
 from scalestudy.tasks.images.threads import all_cores
+from scalestudy.tasks.interfaces import PACKED_DESCRIPTION
 from scalestudy.tasks.packed_folder import publishing, seals
 
 MEASURED_PHOTOS = 256  # This many photos give the pixels' mean and deviation. Small images are all counted.
@@ -31,7 +31,7 @@ SAMPLES, SAMPLE_SIDE = 12, 96  # The number and the size of the images that the 
 
 def ensure_packed(dataset: ImageDataset, folder: Path) -> None:
     with publishing(folder) as scratch:
-        if not packed.is_packed(folder):
+        if not is_packed(folder):
             _pack(dataset, scratch)
 
 
@@ -68,7 +68,7 @@ def _pack(dataset: ImageDataset, folder: Path) -> None:
     description |= {"carved": sorted(dataset.fractions), "samples": _samples(records["train"], listing)}
     description |= _mean_and_deviation(records["train"], folder / files["train"]["pixels"] if are_small else None)
     description |= seals(folder, (name for names in files.values() for name in names.values()))
-    write_json(folder / packed.DESCRIPTION, description)
+    write_json(folder / PACKED_DESCRIPTION, description)
 
 
 def _selections(dataset: ImageDataset, listing: Listing) -> dict[str, Selection]:

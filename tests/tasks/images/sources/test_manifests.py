@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images.choices import Choices
 from scalestudy.tasks.images.sources import recognise
-from scalestudy.tasks.images.sources.rows import read_rows
+from scalestudy.tasks.images.sources.rows import read_columns, read_rows
 
 IMAGES = {"pics/a b.png": 1, "pics/2 c.png": 2}
 NAMED = {"train": [(1, "fox"), (2, "cat")]}
@@ -172,7 +172,8 @@ def test_any_table_that_a_spreadsheet_writes_gives_its_rows(folder, rows, delimi
         [*title, ["File", "CLASS"], *rows, []]
     )
     (folder / "a.csv").write_bytes(text.getvalue().encode(encoding))
-    assert [(row.path, row.label) for row in read_rows(folder / "a.csv", bool)] == rows
+    columns = read_columns(folder / "a.csv", bool, Choices())
+    assert [(row.path, row.label) for row in read_rows(folder / "a.csv", bool, columns)] == rows
 
 
 pieces = [

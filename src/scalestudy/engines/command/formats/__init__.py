@@ -17,6 +17,7 @@ val_accuracy, val_loss, test_accuracy, test_loss
 Any other name is kept as a column.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from scalestudy.engines.command.formats.event_files import EVENT_FILES
@@ -41,6 +42,10 @@ _OF_PACE = (
     *(*SPEEDS, "step", "steps_covered", "includes_warm_up"),
     *("global_batch", "batch_per_device", "accumulation", "sequence_length"),
 )
+
+
+def file_patterns_of(formats: Iterable[Format]) -> list[str]:
+    return [pattern for format_ in formats for pattern in format_.file_patterns]
 
 
 def recognised(output: Output) -> list[Format]:

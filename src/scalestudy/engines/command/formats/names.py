@@ -56,11 +56,16 @@ def renamed(logged: Figures, scores: dict[str, str], in_percent: bool) -> Figure
 
 
 def fraction(name: str, accuracy: float, in_percent: bool) -> float:
-    """Its size never decides its unit: a run that collapsed to 1% would then score 100%."""
+    """The accuracy that a program logged under that name, as a fraction."""
+    return as_fraction(accuracy, in_percent, origin=f"The program logged it as {name}")
+
+
+def as_fraction(accuracy: float, in_percent: bool, origin: str) -> float:
+    """Its size never decides its unit: a run that collapsed to 1% would then score 100%. `origin` ends the error."""
     highest = 100 if in_percent else 1
     if highest < accuracy < math.inf:
         advice = "" if in_percent else "; if it is in percent, set `accuracy_unit: percent`"
-        raise StudyError(f"{accuracy:g} is too high for an accuracy{advice}. The program logged it as {name}")
+        raise StudyError(f"{accuracy:g} is too high for an accuracy{advice}. {origin}")
     return accuracy / highest
 
 

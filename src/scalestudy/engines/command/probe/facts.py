@@ -38,7 +38,7 @@ def _count(weights: Iterable[Any]) -> int:
     return count
 
 
-def replicas(torch: Any, modules: Iterable[Any]) -> int | None:
+def replicas(modules: Iterable[Any]) -> int | None:
     """The ranks among which a wrapper of the model shares out the data. None without a wrapper that is known."""
     for module in modules:
         kinds = {kind.__name__ for kind in type(module).__mro__}

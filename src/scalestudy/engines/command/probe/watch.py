@@ -241,7 +241,7 @@ class Watch:
             gpu=facts.gpu_name(self._device.index) if self._device.type == "cuda" else None,
             clock=self._clock.name,
             parameters=facts.parameters(modules, optimizer),
-            replicas=facts.replicas(torch, modules),
+            replicas=facts.replicas(modules),
             weights_digest=inputs.digest_of_weights(torch, optimizer),
             has_time_first=facts.has_time_first(modules),
             first_batch=self._first_batch,

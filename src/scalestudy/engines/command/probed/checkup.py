@@ -9,7 +9,7 @@ import numpy as np
 
 from scalestudy.core.checkup import GpuClock, RankCheckup
 from scalestudy.core.fabrics import transport
-from scalestudy.core.grouping import known
+from scalestudy.core.grouping import by_key
 from scalestudy.engines.command.probed.measurement import Measurement
 from scalestudy.engines.command.probed.records import Process
 from scalestudy.store.rank_trace import Record
@@ -39,9 +39,7 @@ def checkup_figures(measurement: Measurement, workers: Workers, loads: Loads, ta
 
 
 def _ranks(processes: Sequence[Process], workers: Workers, loads: Loads) -> list[RankCheckup]:
-    by_supervisor: dict[int, list[Process]] = {}
-    for process in processes:
-        by_supervisor.setdefault(process.supervisor, []).append(process)
+    by_supervisor = by_key(processes, lambda process: process.supervisor)
     ranks = []
     for process in processes:
         worker, siblings = workers[process.supervisor], by_supervisor[process.supervisor]
@@ -75,12 +73,12 @@ def _devices(process: Process, siblings: Sequence[Process], worker: dict[str, An
 
 def _are_alike(measurement: Measurement) -> bool:
     """Ranks that share a batch are the stages of a pipeline, unless they are seen to use collectives alone."""
-    facts = [process.facts for process in measurement.timeline.processes]
-    if len({each["parameters"] for each in facts}) > 1:
+    processes = measurement.timeline.processes
+    if len({process.facts["parameters"] for process in processes}) > 1:
         return False
-    if measurement.sharing.replicas == len(facts):
+    if measurement.sharing.replicas == len(processes):
         return True
-    return not (measurement.syncs.why_unseen or any(each["sends_to_peers"] for each in facts))
+    return not (measurement.syncs.why_unseen or any(process.facts["sends_to_peers"] for process in processes))
 
 
 def _measured(processes: Sequence[Process]) -> dict[str, Any]:
@@ -88,11 +86,11 @@ def _measured(processes: Sequence[Process]) -> dict[str, Any]:
     measured = {"links": processes[0].facts["links"]} if "links" in processes[0].facts else {}
     loaders = [process.facts.get("loader") or {} for process in processes]
     if any(loaders):
-        busy_shares = known(math.nan if each.get("busy_share") is None else each["busy_share"] for each in loaders)
+        busy_shares = [loader["busy_share"] for loader in loaders if loader.get("busy_share") is not None]
         measured["loader"] = {
-            "seconds": [each.get("seconds") for each in loaders],
+            "seconds": [loader.get("seconds") for loader in loaders],
             "busy_share": float(np.mean(busy_shares)) if busy_shares else None,
-            "place": next((each["place"] for each in loaders if each.get("place")), ""),
+            "place": next((loader["place"] for loader in loaders if loader.get("place")), ""),
         }
     return measured
 

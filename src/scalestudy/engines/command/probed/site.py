@@ -9,7 +9,7 @@ from typing import Any
 
 from scalestudy.core.cell import Cell
 from scalestudy.engines.command import placeholders, probe
-from scalestudy.engines.command.formats import FORMATS
+from scalestudy.engines.command.formats import FORMATS, file_patterns_of
 from scalestudy.engines.command.probe.checkup import profiled_steps
 from scalestudy.engines.command.probe.journal import RECORDS_SUFFIX, STOPPED_SUFFIX
 from scalestudy.engines.command.probe.written_files import LIST_SUFFIX
@@ -79,7 +79,7 @@ class ProbeSite:
         window = {"untimed_steps": cell.untimed_steps, "steps": cell.steps, "seconds": cell.seconds}
         settings = {
             "folder": str(self._folder),
-            "file_patterns": [pattern for format_ in FORMATS.values() for pattern in format_.file_patterns],
+            "file_patterns": file_patterns_of(FORMATS.values()),
             "window": window if self._ends_the_program else None,
             # Counting slows the first step, which is on the clock of a time to target.
             "counts_flops": cell.measures_throughput,
@@ -122,13 +122,13 @@ class ProbeSite:
         told = [_last_traffic(path) for path in self._folder.glob(f"*{RECORDS_SUFFIX}")]
         if not (told and all(told)):
             return {}
-        connections = [connection for each in told for connection in each["connections"]]
-        return traffic_of(connections, [name for each in told for name in each["open_files"]])
+        connections = [connection for traffic in told for connection in traffic["connections"]]
+        return traffic_of(connections, [name for traffic in told for name in traffic["open_files"]])
 
     def keep_files(self) -> None:
         """Copy the structured files that the program wrote outside the attempt. The next cell may write over them."""
         lists = self._folder.glob(f"*{LIST_SUFFIX}")
-        paths = {Path(os.fsdecode(name)) for each in lists for name in each.read_bytes().split(b"\0") if name}
+        paths = {Path(os.fsdecode(name)) for listing in lists for name in listing.read_bytes().split(b"\0") if name}
         for path in paths:
             if path.is_file() and not path.resolve().is_relative_to(self._attempt.folder.resolve()):
                 copy = self._attempt.folder / "kept" / path.resolve().relative_to(path.anchor)

@@ -38,7 +38,7 @@ def work_of(cell: Cell, timeline: Timeline, replicas: int) -> Work:
     unsure = _why_unsure(timeline, seen[timed].sum(), loaded[timed].sum())
     if unsure and cell.global_batch:
         accumulation = cell.accumulation or accumulation
-        told_total = _is_told_only_the_total(cell)
+        told_total = placeholders.is_told_only_the_global_batch(cell)
         total = cell.global_batch if told_total else cell.batch_per_device * accumulation * device_replicas
         samples = np.full(len(timeline), float(total))
     elif unsure and loaded[timed].all():
@@ -66,12 +66,6 @@ def _usual(values: NDArray[Any]) -> int:
     return round(float(median_high(values.tolist())))
 
 
-def _is_told_only_the_total(cell: Cell) -> bool:
-    """Such a program may split its global batch as it likes."""
-    told = placeholders.told_to(cell)
-    return "global_batch" in told and "batch_per_device" not in told
-
-
 def _why_unsure(timeline: Timeline, seen: float, loaded: float) -> str:
     """Empty if the first dimension of each pass's input is sure to count its samples."""
     if not timeline.column("samples")[:, timeline.timed].all():
@@ -96,7 +90,7 @@ def _why_unsure(timeline: Timeline, seen: float, loaded: float) -> str:
 
 def _conflicts(cell: Cell, global_batch: int, batch_per_device: int, accumulation: int) -> Iterator[dict[str, Any]]:
     declared = {"an accumulation": (cell.accumulation, accumulation)}
-    if _is_told_only_the_total(cell):
+    if placeholders.is_told_only_the_global_batch(cell):
         declared["a global batch"] = (cell.global_batch, global_batch)
     else:
         declared["a micro-batch"] = (cell.batch_per_device, batch_per_device)

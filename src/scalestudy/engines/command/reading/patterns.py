@@ -8,6 +8,7 @@ from typing import NamedTuple
 from scalestudy.core.cell import AUTO
 from scalestudy.core.errors import StudyError
 from scalestudy.engines.command.formats import FORMATS
+from scalestudy.engines.command.formats.names import as_fraction
 from scalestudy.engines.command.reading.clues import names_a_record
 from scalestudy.engines.command.reading.names import MARKS, SAMPLES, SCORES, SPEEDS, STEP_MS, TOKENS
 
@@ -59,8 +60,9 @@ def captures_in(line: str, pattern: re.Pattern[str], in_percent: bool) -> dict[s
             if name in (*SPEEDS, STEP_MS, *SCORES) and _is_end_of_a_number(before, text, pattern):
                 raise StudyError(f'the group {name} took only "{text}" of the number in: {line}')
         if name in SCORES:
-            has_percent_sign = (text + after).lstrip("0123456789., ").startswith("%")
-            value = as_fraction(name, value, in_percent or has_percent_sign, line)
+            if name.endswith("accuracy"):
+                has_percent_sign = (text + after).lstrip("0123456789., ").startswith("%")
+                value = as_fraction(value, in_percent or has_percent_sign, origin=f"The line is: {line}")
         elif value and not 1 / _ABSURD < abs(value) < _ABSURD:
             value = 0.0 if abs(value) < 1 else math.nan
         captures[name] = Capture(value, before, after)
@@ -83,17 +85,6 @@ def _search(pattern: re.Pattern[str], line: str) -> re.Match[str] | None:
                 return match
             first = first or match
     return first
-
-
-def as_fraction(name: str, value: float, in_percent: bool, line: str) -> float:
-    """An accuracy as a fraction. Its size never decides its unit: a run that collapsed to 1% would then score 100%."""
-    if not name.endswith("accuracy"):
-        return value
-    highest = 100 if in_percent else 1
-    if highest < value < math.inf:
-        advice = "" if in_percent else "; if it is in percent, set `accuracy_unit: percent`"
-        raise StudyError(f"{value:g} is too high for an accuracy{advice}. The line is: {line}")
-    return value / 100 if in_percent else value
 
 
 def _is_end_of_a_number(before: str, text: str, pattern: re.Pattern[str]) -> bool:

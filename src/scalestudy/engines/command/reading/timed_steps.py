@@ -17,6 +17,7 @@ from scalestudy.engines.command.reading.pace import Pace
 from scalestudy.engines.command.stored_doubts import stored_doubt
 
 BUFFER_ADVICE = "Have the program, and whatever starts it, pass on each line at once."
+_ALL_AT_ONCE = "its steps were all printed at once, so they cannot be timed; have it flush each line"
 _HARMLESS_BURST = 0.02  # Of all the steps.
 _HARMLESS_PAUSES = 0.05  # Of the timed window. One pause alone may take twice that.
 
@@ -63,7 +64,7 @@ def timed_pace(cell: Cell, source: Source, steps: Sequence[Event], evaluations: 
         untimed = sum(span.start.step < cell.untimed_steps for span in all_spans[: max(0, untimed)])
     spans = all_spans[max(0, min(untimed, len(all_spans) - 1)) :]
     if sum(span.seconds for span in spans) < LEAST_SECONDS:
-        raise StudyError("its steps were all printed at once, so they cannot be timed; have it flush each line")
+        raise StudyError(_ALL_AT_ONCE)
     spans, doubts = _without_bursts(marks, spans)
     if not doubts:
         spans, doubts = _without_other_laps(spans)
@@ -71,7 +72,7 @@ def timed_pace(cell: Cell, source: Source, steps: Sequence[Event], evaluations: 
         doubts += of_pauses
     seconds = sum(span.seconds for span in spans)
     if seconds <= 0:
-        raise StudyError("its steps were all printed at once, so they cannot be timed; have it flush each line")
+        raise StudyError(_ALL_AT_ONCE)
     first, last = spans[0].start.event.seconds, spans[-1].end.event.seconds
     return Pace(
         per_second=sum(span.steps for span in spans) / seconds,

@@ -31,7 +31,7 @@ _LINES_OF_SETTINGS = 2000  # A program prints its settings before it trains.
 @dataclass(frozen=True, kw_only=True)
 class Work:
     global_batch: int  # 0 if nobody knows it.
-    tokens_per_sample: int  # The same.
+    tokens_per_sample: int  # 0 if nobody knows it.
     stated: dict[str, int]
 
 
@@ -62,9 +62,9 @@ def conflicts(cell: Cell, work: Work) -> Iterator[dict[str, Any]]:
         "sequence length": (cell.sequence_length or cell.tokens_per_sample, work.tokens_per_sample),
         "global batch": (cell.global_batch, work.global_batch),
     }
-    for words, (expected, found) in declared.items():
-        if expected and found and expected != found:
-            text = f"the program states {found:,} as its {words}, and not {expected:,}"
+    for words, (expected, stated) in declared.items():
+        if expected and stated and expected != stated:
+            text = f"the program states {stated:,} as its {words}, and not {expected:,}"
             yield stored_doubt("batch_conflict", text, "Pass the setting on to the program, or correct it.")
             break
     if work.stated.get("devices", cell.devices) != cell.devices:
@@ -74,11 +74,10 @@ def conflicts(cell: Cell, work: Work) -> Iterator[dict[str, Any]]:
 
 def undeclared_accumulation(cell: Cell, output: Output, work: Work) -> Iterator[dict[str, Any]]:
     """A doubt if the command or the output speaks of accumulation. A step may then hold one batch or several."""
-    told = placeholders.told_to(cell)
-    is_told_the_total = "global_batch" in told and "batch_per_device" not in told
+    is_told_the_total = placeholders.is_told_only_the_global_batch(cell)
     if cell.accumulation or work.stated.keys() & {"global_batch", "accumulation"} or is_told_the_total:
         return
-    values = dict.fromkeys(told, "") | placeholders.values_of(cell)
+    values = dict.fromkeys(placeholders.told_to(cell), "") | placeholders.values_of(cell)
     settings = " ".join([*placeholders.filled([*cell.command, *cell.env], values), *cell.params])
     places = [("command", [settings]), ("output", (line.text for line in islice(output.lines, _LINES_OF_SETTINGS)))]
     for place, texts in places:

@@ -37,10 +37,10 @@ def read_columns(manifest: Path, exists: Exists, choices: Choices) -> ManifestCo
     return find_columns(manifest, first_rows, exists, choices)
 
 
-def read_rows(manifest: Path, exists: Exists, columns: ManifestColumns | None = None) -> Iterator[ManifestRow]:
+def read_rows(manifest: Path, exists: Exists, columns: ManifestColumns) -> Iterator[ManifestRow]:
     if manifest.suffix.lower() == ".lst":
         return _list_rows(manifest, exists)
-    return _table_rows(manifest, _table(manifest, exists), columns or read_columns(manifest, exists, Choices()))
+    return _table_rows(manifest, _table(manifest, exists), columns)
 
 
 def _list_rows(manifest: Path, exists: Exists) -> Iterator[ManifestRow]:
