@@ -7,8 +7,9 @@ from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images.augment import SMALL_SIDE
 from scalestudy.tasks.images.codec import prepare
 from scalestudy.tasks.images.dataset import DEFAULT_QUALITY
+from scalestudy.tasks.images.progress_bar import progress_bar
 from scalestudy.tasks.images.sources.listing import Listing, Part, Pixels
-from scalestudy.tasks.images.threads import all_cores, in_order, progress_bar
+from scalestudy.tasks.images.threads import all_cores, in_order
 
 
 def image_hash(split: str, index: int, label: int, image: bytes | Pixels) -> int:

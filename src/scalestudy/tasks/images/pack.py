@@ -16,10 +16,11 @@ from scalestudy.core.files import write_text
 from scalestudy.tasks.images.codec import BadImage, Prepared, prepare
 from scalestudy.tasks.images.content import image_hash
 from scalestudy.tasks.images.formats import TooLarge
+from scalestudy.tasks.images.progress_bar import progress_bar
 from scalestudy.tasks.images.recordio import pack_image, write_records
 from scalestudy.tasks.images.sources.listing import Labels, Listing, clean_name
 from scalestudy.tasks.images.sources.records import CLASSES
-from scalestudy.tasks.images.threads import in_order, progress_bar
+from scalestudy.tasks.images.threads import in_order
 
 EXAMPLES = 20  # A summary lists at most this many names for one reason or warning.
 

@@ -1,12 +1,9 @@
 """Work on many images, on several cores and in order."""
 
-import itertools
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
@@ -39,25 +36,3 @@ def in_order(work: Callable[[int], T], items: Sequence[int] | NDArray[Any], thre
             yield from tasks.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yield a call that counts one image. A log gets a line for each tenth, and none for a small job."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
-
-        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-            task = bar.add_task(title, total=total)
-            yield lambda: bar.advance(task)
-        return
-    counter = itertools.count(1)
-    images_per_line = max(10_000, total // 10)
-
-    def advance() -> None:
-        done = next(counter)
-        if done % images_per_line == 0:
-            print(f"{title}: {done:,} of {total:,} images", file=sys.stderr, flush=True)
-
-    yield advance

@@ -9,7 +9,17 @@ import numpy as np
 
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images.choices import FOLDERS, INNER_FOLDERS, Choices, setting
-from scalestudy.tasks.images.sources import cifar, containers, idx, imagenet, layout, parquet, records, webdataset
+from scalestudy.tasks.images.sources import (
+    cifar,
+    containers,
+    idx,
+    imagenet,
+    layout,
+    parquet,
+    records,
+    walking,
+    webdataset,
+)
 from scalestudy.tasks.images.sources.image_folder import open_image_folder
 from scalestudy.tasks.images.sources.imagenet_folders import unpacked_imagenet_in
 from scalestudy.tasks.images.sources.index import ImageIndex
@@ -86,7 +96,7 @@ def _in_file(path: Path, choices: Choices) -> RecognisedSource:
         (pair,) = pairs.values()
         return _idx({"train": pair})
     if imagenet.imagenet_files([path]):
-        return _imagenet(imagenet.imagenet_files(layout.contents(path.parent)))
+        return _imagenet(imagenet.imagenet_files(walking.contents(path.parent)))
     if path.name.lower().endswith(webdataset.TAR_ENDINGS):
         if webdataset.peek(path).has_images:
             return _webdataset([path], path.parent, choices)
@@ -106,7 +116,7 @@ def _open_manifest(path: Path, choices: Choices) -> Listing:
 def _in_folder(folder: Path, choices: Choices) -> RecognisedSource:
     if choices.labels in (FOLDERS, INNER_FOLDERS):
         return RecognisedSource(partial(open_image_folder, folder, choices))
-    paths = layout.contents(folder)
+    paths = walking.contents(folder)
     if archives := imagenet.imagenet_files(paths):
         return _imagenet(archives)
     if batches := cifar.cifar_files(paths):
@@ -134,9 +144,9 @@ def _in_packed_files(folder: Path, paths: list[Path], choices: Choices) -> Recog
         return _records(_by_split(record_files))
     if any(map(is_table, paths)):
         return None
-    subfolders = layout.subfolders(folder)
+    subfolders = walking.subfolders(folder)
     if len(subfolders) == 1:
-        inner_paths = layout.contents(subfolders[0])
+        inner_paths = walking.contents(subfolders[0])
         if cifar.cifar_files(inner_paths) or idx.idx_pairs(inner_paths):
             return _in_folder(subfolders[0], choices)
     if not subfolders:
@@ -150,7 +160,7 @@ def _in_packed_files(folder: Path, paths: list[Path], choices: Choices) -> Recog
 
 def _in_shards(folder: Path, paths: list[Path], choices: Choices) -> RecognisedSource | None:
     """Image files in class folders or with a table come first, since shards beside them were made from them."""
-    has_loose_images = layout.holds_images(folder)
+    has_loose_images = walking.holds_images(folder)
     if has_loose_images and (any(map(is_table, paths)) or layout.has_class_folders(layout.unwrapped(folder))):
         return None
     shards = shards_in(folder, (".parquet", *webdataset.TAR_ENDINGS))

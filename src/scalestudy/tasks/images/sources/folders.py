@@ -8,8 +8,12 @@ from pathlib import Path
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images import formats
 from scalestudy.tasks.images.choices import INNER_FOLDERS, setting
-from scalestudy.tasks.images.sources.layout import (
-    Layout,
+from scalestudy.tasks.images.sources.layout import Layout
+from scalestudy.tasks.images.sources.listing import ImageFiles, Listing, classes_by_name, clean_name
+from scalestudy.tasks.images.sources.manifests import UNLABELLED_TEST, Manifest, ManifestReader
+from scalestudy.tasks.images.sources.names import is_container
+from scalestudy.tasks.images.sources.rows import TABLE_SUFFIXES
+from scalestudy.tasks.images.sources.walking import (
     contents,
     entries,
     has_images,
@@ -18,10 +22,6 @@ from scalestudy.tasks.images.sources.layout import (
     subfolders,
     walk,
 )
-from scalestudy.tasks.images.sources.listing import ImageFiles, Listing, classes_by_name, clean_name
-from scalestudy.tasks.images.sources.manifests import UNLABELLED_TEST, Manifest, ManifestReader
-from scalestudy.tasks.images.sources.names import is_container
-from scalestudy.tasks.images.sources.rows import TABLE_SUFFIXES
 
 
 class _Walk:

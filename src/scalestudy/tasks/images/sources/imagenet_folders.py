@@ -11,10 +11,11 @@ from scalestudy.tasks.images.sources.folders import open_folders
 from scalestudy.tasks.images.sources.imagenet_labels import LABEL_FILES, ValidationLabels, by_role, validation_labels
 from scalestudy.tasks.images.sources.index import ImageIndex
 from scalestudy.tasks.images.sources.label_files import is_table
-from scalestudy.tasks.images.sources.layout import Layout, TwoFoldersForSplit, contents, walk, wrappers
+from scalestudy.tasks.images.sources.layout import Layout, TwoFoldersForSplit, wrappers
 from scalestudy.tasks.images.sources.listing import Listing
 from scalestudy.tasks.images.sources.manifests import Manifest
 from scalestudy.tasks.images.sources.rows import ManifestRow
+from scalestudy.tasks.images.sources.walking import contents, walk
 
 KIND = "ImageNet's folders"
 _KAGGLES_FOLDERS = ("ILSVRC", "Data", "CLS-LOC")

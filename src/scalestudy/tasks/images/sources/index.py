@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.tasks.images.formats import has_image_suffix
-from scalestudy.tasks.images.sources.layout import walk
 from scalestudy.tasks.images.sources.listing import ImageFiles, clean_name, split_named
 from scalestudy.tasks.images.sources.names import holds_masks
+from scalestudy.tasks.images.sources.walking import walk
 
 
 class Candidate(NamedTuple):

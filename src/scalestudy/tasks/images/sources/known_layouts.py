@@ -12,11 +12,12 @@ from scalestudy.core.decoding import open_table
 from scalestudy.core.errors import StudyError
 from scalestudy.tasks.images.sources.finder import FileFinder
 from scalestudy.tasks.images.sources.index import ImageIndex
-from scalestudy.tasks.images.sources.layout import subfolders, wrappers
+from scalestudy.tasks.images.sources.layout import wrappers
 from scalestudy.tasks.images.sources.listed_images import note_unlisted
 from scalestudy.tasks.images.sources.listing import Listing, split_named
 from scalestudy.tasks.images.sources.manifests import Manifest, open_manifests
 from scalestudy.tasks.images.sources.rows import ManifestRow
+from scalestudy.tasks.images.sources.walking import subfolders
 
 _IMAGE_FOLDERS = ("images", "Images", "jpg")
 _Rows = Callable[[], Iterator[ManifestRow]]

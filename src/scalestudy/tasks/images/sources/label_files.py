@@ -15,12 +15,13 @@ from scalestudy.core.grouping import grouped
 from scalestudy.tasks.images.choices import Choices, setting
 from scalestudy.tasks.images.formats import has_image_suffix
 from scalestudy.tasks.images.sources.index import ImageIndex
-from scalestudy.tasks.images.sources.layout import Layout, walk
+from scalestudy.tasks.images.sources.layout import Layout
 from scalestudy.tasks.images.sources.listing import SPLITS, split_named
 from scalestudy.tasks.images.sources.manifest_columns import NamesNoImages
 from scalestudy.tasks.images.sources.manifests import Manifest
 from scalestudy.tasks.images.sources.names import split_of_file, without_numbers
 from scalestudy.tasks.images.sources.rows import MANIFEST_SUFFIXES, TABLE_SUFFIXES
+from scalestudy.tasks.images.sources.walking import walk
 
 CLASS_LIST = re.compile(r".*(classes|class_?names|label_?names|label_?map|categories|synset|wnids|words).*", re.I)
 # Kaggle's sample submission looks like a manifest, and gives every image the same label.

@@ -10,12 +10,13 @@ import numpy as np
 
 from scalestudy.tasks.images.formats import has_image_suffix
 from scalestudy.tasks.images.sources.label_files import one_for_each_split
-from scalestudy.tasks.images.sources.layout import Layout, entries, subfolders
+from scalestudy.tasks.images.sources.layout import Layout
 from scalestudy.tasks.images.sources.listing import Listing, split_named
 from scalestudy.tasks.images.sources.manifest_columns import plain
 from scalestudy.tasks.images.sources.manifests import UNLABELLED_TEST, Manifest, open_manifests
 from scalestudy.tasks.images.sources.names import classes_of_folders
 from scalestudy.tasks.images.sources.rows import ManifestRow
+from scalestudy.tasks.images.sources.walking import entries, subfolders
 
 
 def open_listed(given: Path, manifests: Sequence[Manifest], layout: Layout | None = None) -> Listing:

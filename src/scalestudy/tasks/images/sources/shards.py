@@ -6,7 +6,6 @@ from pathlib import Path
 
 from scalestudy.core.errors import StudyError
 from scalestudy.core.grouping import grouped
-from scalestudy.tasks.images.sources.layout import walk
 from scalestudy.tasks.images.sources.listing import (
     ONE_LABEL,
     SPLITS,
@@ -19,6 +18,7 @@ from scalestudy.tasks.images.sources.listing import (
 from scalestudy.tasks.images.sources.manifests import UNLABELLED, UNLABELLED_TEST
 from scalestudy.tasks.images.sources.names import split_of_file
 from scalestudy.tasks.images.sources.stored import StoredImages
+from scalestudy.tasks.images.sources.walking import walk
 
 
 def shards_in(folder: Path, endings: tuple[str, ...]) -> list[Path]:
