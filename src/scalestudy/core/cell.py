@@ -123,7 +123,7 @@ class Cell:
 
     @property
     def length(self) -> float:
-        """In the unit of its `budget_keys`, as `warmup` and `decays` are."""
+        """How long it trains, in the unit of its `budget_keys`. `warmup` and `decays` are in that unit too."""
         return self.tokens or self.epochs
 
     @property
@@ -140,7 +140,7 @@ class Cell:
 
     @property
     def trains_language_model(self) -> bool:
-        """In a built-in engine. A command may state a `sequence_length` too, but what it trains is not known."""
+        """Whether a built-in engine trains one. A command may have a `sequence_length`, but its model is not known."""
         return self.engine_spec.is_built_in and self.sequence_length > 0
 
     @property
@@ -194,7 +194,7 @@ class Cell:
 
     @cached_property
     def mesh(self) -> Mesh:
-        """Of a built-in engine's real devices."""
+        """How a built-in engine's real devices divide into copies, shards and tensor-parallel ranks."""
         return Mesh.of(self.layout, self.sync, self.tensor_parallel, self.options.get("shards", 0))
 
     @property

@@ -12,7 +12,7 @@ class PaceSource(StrEnum):
 
     WINDOW = auto()  # Each timed step's wait was timed.
     ALONE = auto()  # A few more steps were taken without communication.
-    NONE = auto()  # It was not.
+    NONE = auto()  # The two were not told apart.
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Pace:
 
 @dataclass(frozen=True)
 class GpuClock:
-    """Of a GPU at work."""
+    """The clock rate of a GPU while it trains."""
 
     mhz: float
     most_mhz: float

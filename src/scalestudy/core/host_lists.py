@@ -44,7 +44,7 @@ def _numbers(span: str) -> tuple[range, int]:
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """With g2 before g10."""
+    """The names, sorted by their numbers, so that g2 comes before g10."""
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
 
 

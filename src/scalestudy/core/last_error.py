@@ -82,7 +82,7 @@ def names_a_full_gpu(text: str) -> bool:
 
 
 def names_a_lack_of_memory(text: str) -> bool:
-    """On a GPU, or on the host."""
+    """Whether the text says that a GPU or the host ran out of memory."""
     return names_a_full_gpu(text) or bool(_FULL_HOST.search(text))
 
 

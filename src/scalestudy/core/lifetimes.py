@@ -37,10 +37,10 @@ def descendants(ancestors: Iterable[int]) -> list[int]:
             # The fields follow a name that may have spaces and brackets in it.
             _state, parent, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
             children[int(parent)].append(int(folder.name))
-    found = [child for ancestor in ancestors for child in children.pop(ancestor, [])]
-    for process in found:  # The list grows as it is gone through.
-        found.extend(children.pop(process, []))
-    return found
+    family = [child for ancestor in ancestors for child in children.pop(ancestor, [])]
+    for process in family:  # The list grows as it is gone through.
+        family.extend(children.pop(process, []))
+    return family
 
 
 def signal_descendants(number: signal.Signals) -> None:

@@ -6,5 +6,8 @@ from statistics import geometric_mean
 
 
 def mean_to_target(values: Sequence[float]) -> float:
-    """Geometric, and rounded so that equal runs tie. NaN unless all arrived: a mean of some would flatter them."""
+    """The geometric mean, rounded so that equal runs tie.
+
+    It is NaN unless every run reached the target, since a mean of only those that did would flatter them.
+    """
     return float(f"{geometric_mean(values):.12g}") if values and all(value > 0 for value in values) else math.nan

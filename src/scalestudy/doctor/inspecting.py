@@ -101,10 +101,12 @@ def inspect(visit: Visit, shell: Shell, is_first_of_node: bool) -> Inspection:
 
 
 def allowed_cpus(status: str) -> list[int]:
-    """From a process's /proc/PID/status, which lists them as in `0-3,8`."""
+    """The CPUs that a process may use, from its /proc/PID/status, which lists them as in `0-3,8`."""
     match = re.search(r"^Cpus_allowed_list:\s*(\S+)", status, re.MULTILINE)
+    if match is None:
+        return []
     cpus: list[int] = []
-    for span in match[1].split(",") if match else []:
+    for span in match[1].split(","):
         first, _, last = span.partition("-")
         cpus += range(int(first), int(last or first) + 1)
     return cpus

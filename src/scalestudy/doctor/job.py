@@ -30,13 +30,17 @@ def examine(visit: Visit) -> None:
     agenda = Agenda.read(visit.agenda)
     survey = _survey(visit, agenda)
     survey.write(visit.survey)
-    # Without an inspection no worker can start, and each cell would only fail for the same reason.
-    for engine, name in agenda.training_cells.items() if survey.inspections else ():
+    if survey.inspections:  # Without them no worker can start, and each cell would only fail for the same reason.
+        _try_engines(visit, agenda)
+    visit.end_marker.touch()
+
+
+def _try_engines(visit: Visit, agenda: Agenda) -> None:
+    for engine, name in agenda.training_cells.items():
         log.info("Trying %s.", engine)
         if _trains(visit, name):
             for network_cell in agenda.network_cells[engine]:
                 _trains(visit, network_cell)
-    visit.end_marker.touch()
 
 
 def _trains(visit: Visit, name: str) -> bool:
@@ -87,7 +91,8 @@ def _inspections(visit: Visit, stored: StoredCell, launcher: Launcher, job: Job)
     if not lost:
         return [Inspection.read(written[name]) for name in planned]
     output = next(filter(None, (tail(attempt.log(name)) for name in [*lost, live.LAUNCHER])), "")
-    raise CellFailed(f"no worker can start: {output.rpartition(chr(10))[2] or 'nothing was printed'}", output)
+    last_line = output.rpartition("\n")[2] or "nothing was printed"
+    raise CellFailed(f"no worker can start: {last_line}", output)
 
 
 def _wait(launcher: Launcher, attempt: Attempt, children: Children, seconds: float) -> None:

@@ -58,5 +58,6 @@ def reaches_of(launcher: Launcher, nodes: int, folder: Path, paths: Sequence[Sha
             )
     if len(reaches) < nodes:
         said = done.stderr.strip()
-        raise CellFailed(f"srun did not start a shell on each node: {said.partition(chr(10))[0]}", said)
+        first_line = said.partition("\n")[0]
+        raise CellFailed(f"srun did not start a shell on each node: {first_line}", said)
     return sorted(reaches, key=lambda reach: reach.node)

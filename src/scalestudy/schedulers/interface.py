@@ -48,10 +48,10 @@ class Dispatcher(Protocol):
         """Do what is due, and return the jobs that have ended. It is called several times a second."""
 
     def leave_out_waiting_jobs(self) -> list[Ending]:
-        """Give up those that have not been started."""
+        """Give up the jobs that have not been started."""
 
     def cancel(self) -> None:
-        """End those that have."""
+        """End the jobs that have been started."""
 
 
 class Scheduler(Protocol):

@@ -29,7 +29,8 @@ class Request:
     cpus_per_task: int
     gpus_per_node: int = 0
     memory_mb: int  # For each node.
-    staged_in_memory: str = ""  # The dataset whose copy is a part of that. It stays there until the job ends.
+    # The dataset whose copy is a part of that memory until the job ends. Cells that differ in it share no job.
+    staged_in_memory: str = ""
     minutes: int
     exclusive: bool = False
     whole_cores: bool = False  # SLURM counts threads as CPUs, and a device's cores must be its own.
@@ -94,7 +95,7 @@ def _for_training(study: Study, experiment: Experiment, entry: Entry) -> Request
     cell = entry.cell
     exclusive = study.slurm.exclusive
     if exclusive is None:
-        exclusive = cell.measure != "convergence" and not cell.sizing  # Neighbours on a node would bend a timing.
+        exclusive = not cell.measures_convergence and not cell.sizing  # Neighbours on a node would bend a timing.
     exclusive = exclusive or _would_share_gpus(study, cell)
     is_rehearsal = cell.sizing == Measure.CONVERGENCE  # It takes a few steps of a run that may take days.
     devices_per_node = cell.layout[0]

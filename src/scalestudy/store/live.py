@@ -45,6 +45,7 @@ def posters(folder: Path, *kinds: str) -> dict[str, list[str]]:
 
 
 def position(folder: Path, process: str) -> str:
+    """How far the process has come, in words such as `at step 5 of 20`."""
     beat = read(folder, process, "beat")
     if not beat.get("step"):
         return "at start-up"

@@ -23,13 +23,13 @@ def command(evidence: Evidence, program: Program) -> Finding:
 
 
 def _presence(evidence: Evidence, program: Program, check: str, fix: str) -> Finding:
-    found = evidence.found(program)
-    if not found:
+    by_node = evidence.program_by_node(program)
+    if not by_node:
         return evidence.not_inspected(check)
-    if lacking := listed(node for node in found if not found[node].path):
+    if lacking := listed(node for node in by_node if not by_node[node].path):
         return fail(check, f"{program.word} cannot be run from {program.workdir} on {lacking}", fix)
-    paths = listed(of_node.path for of_node in found.values())
-    return ok(check, f"{paths} is on {listed(found)}{'' if program.is_engine else '; the doctor does not run it'}")
+    paths = listed(of_node.path for of_node in by_node.values())
+    return ok(check, f"{paths} is on {listed(by_node)}{'' if program.is_engine else '; the doctor does not run it'}")
 
 
 def training(evidence: Evidence, engine: str) -> Finding:

@@ -33,8 +33,8 @@ class Evidence:
     def has_trained(self, engine: str) -> bool:
         return self.outcome_of(self.sample.training[engine].cell).get("status") == "done"
 
-    def found(self, program: Program) -> dict[str, FoundProgram]:
-        """By node."""
+    def program_by_node(self, program: Program) -> dict[str, FoundProgram]:
+        """What each node has of the program, by the node's name."""
         place = self.agenda.programs.index(program)
         return {node: facts.programs[place] for node, facts in self.survey.facts.items()}
 

@@ -81,10 +81,10 @@ def of_command(evidence: Evidence, program: Program) -> list[Finding]:
 
 
 def _of_program(evidence: Evidence, program: Program, engine: str) -> list[Finding]:
-    found = evidence.found(program)
-    torch = next((of_node.torch for of_node in found.values() if of_node.torch), None)
+    by_node = evidence.program_by_node(program)
+    torch = next((of_node.torch for of_node in by_node.values() if of_node.torch), None)
     check = f"{program.name}: driver"
-    if not found:
+    if not by_node:
         return [evidence.not_inspected(check)]
     if torch is None or engine not in ("", "torch"):
         return [unchecked(check, f"the CUDA and the kernels of {program.word} are known only for a Python's PyTorch")]
@@ -149,9 +149,10 @@ def _fix_for(build: Build, gpus: Sequence[Gpu]) -> str:
             in_place = ", in place of its `python` and `version`" if build.is_own else ""
             return f"set `engines.{build.engine}.cuda: {cuda}` in the study{in_place}"
     fix = own_build_fix(build.engine, f"for the {gpus[0].name} and driver {gpus[0].driver}")
-    for cuda, locked in builds_by_cuda("torch").items() if build.engine == "mxnet" else ():
-        if all(serves(locked, gpu) for gpu in gpus):
-            return f"use `engine: torch` with `engines.torch.cuda: {cuda}`, or {fix}"
+    if build.engine == "mxnet":
+        for cuda, locked in builds_by_cuda("torch").items():
+            if all(serves(locked, gpu) for gpu in gpus):
+                return f"use `engine: torch` with `engines.torch.cuda: {cuda}`, or {fix}"
     return fix
 
 

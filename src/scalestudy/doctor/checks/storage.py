@@ -13,7 +13,7 @@ _LEAST_TMPDIR_BYTES = 0.1e9
 
 
 def shared_paths(evidence: Evidence) -> list[Finding]:
-    """An environment's is shown with its engine."""
+    """The findings for all shared paths but the environments, which are shown with their engines."""
     of_engines = [finding.check for finding in evidence.of_environments.values()]
     return [shared_path(evidence, path) for path in evidence.agenda.paths if path.check not in of_engines]
 

@@ -55,20 +55,10 @@ _NAMING_OPTIONS = {
     *("-n", "--name", "-p", "--prefix", "--python", "-e", "--environment", "-C", "--chdir", "--cwd", "--directory"),
     *("-w", "--with", "--extra", "--group", "--only-group", "--package", "--project", "-o", "--output", "-u"),
 }
+# These commands may have a launcher's name among their words, but never run it.
 _ONLY_MENTION = {
-    "echo",
-    "printf",
-    "which",
-    "type",
-    "pkill",
-    "pgrep",
-    "killall",
-    "grep",
-    "cat",
-    "cp",
-    "chmod",
-    "[",
-    "[[",
+    *("echo", "printf", "which", "type", "pkill", "pgrep", "killall"),
+    *("grep", "cat", "cp", "chmod", "[", "[["),
 }
 _PYTHON = re.compile(r"python[\d.]*")
 _SHELL = re.compile(r"(ba|da|z|k)?sh|source|\.")
@@ -119,7 +109,7 @@ def calls_in(words: Sequence[str], folder: Path, variables: Mapping[str, str], d
             yield call
             return
         elif _PYTHON.fullmatch(name):
-            script = _python_s_script(words, place)
+            script = _place_of_script(words, place)
             if script < len(words) and (call := _call_at(words, script)):
                 yield call
             return
@@ -143,7 +133,7 @@ def _is_a_value(words: Sequence[str], place: int) -> bool:
     return option in _NAMING_OPTIONS or Path(words[0]).name not in _WRAPPERS
 
 
-def _python_s_script(words: Sequence[str], place: int) -> int:
+def _place_of_script(words: Sequence[str], place: int) -> int:
     """The place of the script or the module that the Python at that place runs."""
     place += 1
     while place < len(words) and words[place].startswith("-"):
@@ -184,8 +174,9 @@ def _split_flags(launcher: Launcher, words: Sequence[str]) -> tuple[list[Flag], 
         # A switch that a later version has added is told by what follows it.
         can_be_value = not (following.endswith(".py") or re.match(r"-(\D|$)", following))
         takes_next = not has_value and can_be_value and not _is_among(launcher, name, _SWITCHES[launcher])
-        flags.append(Flag(name, following if takes_next else value, words[: 1 + takes_next]))
-        words = words[1 + takes_next :]
+        word_count = 2 if takes_next else 1
+        flags.append(Flag(name, following if takes_next else value, words[:word_count]))
+        words = words[word_count:]
     return flags, words
 
 

@@ -54,6 +54,7 @@ def launcher_calls(words: Sequence[str], workdir: str, variables: Mapping[str, s
 
 
 def starts_a_node_s_ranks(calls: Sequence[Call]) -> bool:
+    """Whether the command has a launcher, such as torchrun, that starts all the ranks of one node."""
     return any(call.launcher.starts_one_node for call in calls)
 
 
@@ -130,13 +131,12 @@ def _deepspeed_flags(cell: Cell, node: Node) -> list[str]:
         raise StudyError(
             "deepspeed takes GPUs only by number, and CUDA_VISIBLE_DEVICES names them otherwise; use torchrun"
         )
-    slots = [
-        list(range(_NO_GPU, _NO_GPU + count)) for count in cell.layout
-    ]  # Of the other nodes only the count matters.
+    # Of the other nodes only the count matters.
+    slots = [list(range(_NO_GPU, _NO_GPU + count)) for count in cell.layout]
     if node.gpus:
         slots[node.rank] = [int(gpu) for gpu in node.gpus]
-    node.hostfile.write_text("".join(f"node{rank} slots={max(each) + 1}\n" for rank, each in enumerate(slots)))
-    included = "@".join(f"node{rank}:{','.join(map(str, each))}" for rank, each in enumerate(slots))
+    node.hostfile.write_text("".join(f"node{rank} slots={max(gpus) + 1}\n" for rank, gpus in enumerate(slots)))
+    included = "@".join(f"node{rank}:{','.join(map(str, gpus))}" for rank, gpus in enumerate(slots))
     flags = [f"--hostfile={node.hostfile}", f"--include={included}"]
     flags += [f"--master_addr={node.master_addr}", f"--master_port={node.master_port}"]
     return [*flags, "--no_ssh", f"--node_rank={node.rank}"] if len(slots) > 1 else [*flags, "--no_ssh_check"]

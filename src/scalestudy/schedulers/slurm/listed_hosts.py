@@ -65,8 +65,9 @@ def _fault(site: Slurm, request: Request, host: Host | None, partitions: list[st
         return "unknown to SLURM; `sinfo --Node` lists its nodes"
     kinds = [kind for kind in host.kinds if kind.partition in partitions]
     if not kinds:
-        own = " and ".join(kind.partition for kind in host.kinds)
-        return f"in the partition {own}, and jobs go to {' or '.join(partitions) or 'none'}; set `slurm.partition`"
+        its_partitions = " and ".join(kind.partition for kind in host.kinds)
+        chosen = " or ".join(partitions) or "none"
+        return f"in the partition {its_partitions}, and jobs go to {chosen}; set `slurm.partition`"
     if not any(nodes.suits(site, request, kind) for kind in kinds):
         return (
             f"without {request.of_a_node}, or without the site's `gpu_type` or `constraint`; "

@@ -36,7 +36,7 @@ class NodeKind:
 
 
 def node_kinds(cluster: str | None = None, names: Iterable[str] = ()) -> list[NodeKind]:
-    """Of all nodes, or only of those that are named."""
+    """The kinds of all nodes, or only of those that are named."""
     only = [f"--nodes={hostlist}"] if (hostlist := ",".join(names)) else []
     columns = f"--format={KIND_COLUMNS}"
     return parse_kinds(client.ask("sinfo", "--noheader", "--all", "--exact", *only, columns, cluster=cluster))
@@ -74,13 +74,16 @@ def is_working(state: str) -> bool:
 
 
 def fewest_gpus(job_details: str) -> int:
-    """On any node of a job. scontrol has a line for each group of them, which ends as in `GRES=gpu:a100:2(IDX:0-1)`."""
+    """The fewest GPUs that a job has on any of its nodes.
+
+    scontrol has a line for each group of nodes, which ends as in `GRES=gpu:a100:2(IDX:0-1)`.
+    """
     groups = re.findall(r"(?m)^ +Nodes=.* GRES=(\S*)", job_details)
     return min((sum(int(gpus["count"]) for gpus in _GPUS.finditer(group)) for group in groups), default=0)
 
 
 def partitions_for(site: Slurm, request: Request, kinds: Iterable[NodeKind]) -> list[str]:
-    """Those that the job may go to."""
+    """The partitions that the job may go to."""
     if chosen := sbatch.partition_of(site, request) or os.environ.get("SBATCH_PARTITION"):
         return chosen.split(",")
     return list({kind.partition for kind in kinds if kind.is_default})

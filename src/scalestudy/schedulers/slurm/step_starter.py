@@ -23,7 +23,7 @@ STOP = signal.SIGUSR1  # srun passes this on. At SIGTERM it would kill the launc
 
 
 def _nodes_for(request: Request, available: list[str]) -> list[str]:
-    """Those that it gets. There are none unless it can have all that it needs."""
+    """The nodes that the request gets: all that it needs, or none."""
     suitable = [node for node in available if node in request.hosts] if request.hosts else available
     return suitable[: request.nodes] if len(suitable) >= request.nodes else []
 

@@ -85,7 +85,7 @@ class Waiting:
         if fate.kind is Kind.INTERRUPTED:
             self._interruptions[job.subject] += 1
         why = f"job {ended.id} did not reach it" if fate.kind is Kind.NOT_REACHED else fate.reason
-        self._hooks.say(f"{job.subject} waits for another turn: {why}")
+        self._hooks.say(f"{job.subject} waits for another job: {why}")
         self.put(job)
         return []
 

@@ -44,7 +44,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class ImageDataset:
-    """The `tasks.interfaces.ImageDataset` of images. Its fields but `facts` are keys of an entry under `datasets:`."""
+    """The `tasks.interfaces.Dataset` of images. Its fields but `facts` are keys of an entry under `datasets:`."""
 
     task: ClassVar[str] = "images"
 

@@ -63,7 +63,7 @@ def fetch(facts: TokenizerFacts) -> None:
 
 
 def load(facts: TokenizerFacts) -> "CompiledTokenizer":
-    """It never downloads."""
+    """The tokenizer that was planned, from its path or from the cache. It is never downloaded here."""
     content = _read(_kept_file(facts.content) if facts.revision else _path_of(facts.name))
     if _sha256(content) != facts.content:
         raise StudyError(f"the tokenizer {facts.name} has changed since this run was planned; run it again")

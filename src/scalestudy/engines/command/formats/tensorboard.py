@@ -51,8 +51,9 @@ def _training(history: list[Logged]) -> list[Logged]:
     """The entries with the tag of training that is logged most often. Others may count epochs or samples."""
     by_tag: dict[str, list[Logged]] = {}
     for entry in history:
-        for tag in entry.values if entry.split == "train" else ():
-            by_tag.setdefault(tag, []).append(entry)
+        if entry.split == "train":
+            for tag in entry.values:
+                by_tag.setdefault(tag, []).append(entry)
     # Megatron logs many of its tags a second time, against the samples.
     return max((entries for tag, entries in by_tag.items() if " vs " not in tag), key=len, default=[])
 

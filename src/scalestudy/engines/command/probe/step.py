@@ -87,13 +87,12 @@ class Step:
     def _micro_batches(self) -> list[Pass]:
         passes = self.passes or self.compiled_calls
         if 0 < self.discarded_passes < self.backward_passes:
-            passes = [each for each in passes if each[2] >= self.discarded_passes]
+            passes = [(shape, kind, earlier) for shape, kind, earlier in passes if earlier >= self.discarded_passes]
         if not self.backward_passes or len(passes) == self.backward_passes:
             return passes
         # An evaluation that leaves the gradients on comes before the pass that is learnt from.
-        return list(
-            {backward_number: (shape, kind, backward_number) for shape, kind, backward_number in passes}.values()
-        )
+        last_before_each_backward = {earlier: (shape, kind, earlier) for shape, kind, earlier in passes}
+        return list(last_before_each_backward.values())
 
     def as_row(self, token_types: tuple[Any, ...]) -> tuple[Any, ...]:
         """Its value in each of `COLUMNS`. Call once the clock has passed its marks."""

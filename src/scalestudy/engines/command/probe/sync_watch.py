@@ -80,8 +80,8 @@ class SyncWatch:
 
     def _is_training(self) -> bool:
         """A GPU's backward pass runs in a thread of its own."""
-        is_gpu_s_backward = self._backward_depth > 0 and self._compute_stream is not None
-        return is_gpu_s_backward or threading.get_ident() == self._training_thread
+        is_backward_on_gpu = self._backward_depth > 0 and self._compute_stream is not None
+        return is_backward_on_gpu or threading.get_ident() == self._training_thread
 
     def event_recorded(self, event: Any, stream: Any) -> None:
         if self._collective_streams:

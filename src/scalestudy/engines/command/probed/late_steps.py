@@ -17,7 +17,7 @@ _LEAST_OF_STEP = 0.5
 _RARE_SHARE = 0.02  # Of the steps.
 _ALIKE_FACTOR = 5  # A pause that is this much longer than those that recur is not one of them.
 _PERIODS = range(4, 101)  # What comes more often is the program's pace, and what comes less often is rare.
-_LEAST_KEPT_DATES = 0.9  # The share of a period's steps that must be late.
+_LEAST_LATE_SHARE = 0.9  # The share of a period's steps that must be late.
 _MOST_CHANCE = 0.02  # That random pauses show any period, on any rank.
 _GAP_TOLERANCE = 0.1
 
@@ -51,15 +51,15 @@ def _periodic(late: Flags, judged: Flags) -> Flags:
     periods = [period for period in _PERIODS if period * (RECURRING - 1) < judged.sum()]
     periodic = np.zeros_like(judged)
     for period in periods:
-        dates = np.bincount(numbers[judged] % period, minlength=period)  # By phase.
-        kept = np.bincount(ranks * period + steps % period, minlength=len(late) * period).reshape(-1, period)
-        for rank, phase in np.argwhere((kept >= RECURRING) & (kept >= _LEAST_KEPT_DATES * dates)):
-            is_date = numbers % period == phase
-            late_share = late_by_step[~is_date].sum() / max(1, len(late) * (judged & ~is_date).sum())
-            if len(late) * sum(periods) * late_share ** kept[rank, phase] < _MOST_CHANCE and not _is_the_pace(
-                late[rank], judged, period, phase
-            ):
-                periodic |= late[rank] & is_date
+        # A step's phase is its number modulo the period. These count the steps by phase, and the late ones by rank too.
+        judged_counts = np.bincount(numbers[judged] % period, minlength=period)
+        late_counts = np.bincount(ranks * period + steps % period, minlength=len(late) * period).reshape(-1, period)
+        for rank, phase in np.argwhere((late_counts >= RECURRING) & (late_counts >= _LEAST_LATE_SHARE * judged_counts)):
+            is_in_phase = numbers % period == phase
+            late_share = late_by_step[~is_in_phase].sum() / max(1, len(late) * (judged & ~is_in_phase).sum())
+            chance = len(late) * sum(periods) * late_share ** late_counts[rank, phase]
+            if chance < _MOST_CHANCE and not _is_the_pace(late[rank], judged, period, phase):
+                periodic |= late[rank] & is_in_phase
     return periodic
 
 
@@ -67,7 +67,7 @@ def _is_the_pace(late: Flags, judged: Flags, period: int, phase: int) -> bool:
     """Whether these steps are only some of those that are late at a period that is too short for a pause."""
     numbers = np.arange(len(judged))
     shorter = [short for short in range(1, _PERIODS.start) if period % short == 0]
-    return any(late[judged & (numbers % short == phase % short)].mean() >= _LEAST_KEPT_DATES for short in shorter)
+    return any(late[judged & (numbers % short == phase % short)].mean() >= _LEAST_LATE_SHARE for short in shorter)
 
 
 def _rare(excess_seconds: NDArray[np.float64], steps: int) -> Flags:

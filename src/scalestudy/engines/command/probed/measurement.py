@@ -96,7 +96,7 @@ class Measurement:
         described = []
         for rank, worker in enumerate(workers):
             facts = [process.facts for process in self.timeline.processes if process.supervisor == rank]
-            peaks = {name: max(each[name] for each in facts) for name in _FOOTPRINT if facts and name in facts[0]}
+            peaks = {name: max(of_rank[name] for of_rank in facts) for name in _FOOTPRINT if facts and name in facts[0]}
             if facts:  # A process forgets each mark of its memory that the supervisor takes.
                 peaks["peak_host_bytes"] = max(peaks["peak_host_bytes"], worker.get("peak_host_bytes", 0))
             versions = {"torch": facts[0]["torch"], **facts[0].get("libraries", {})} if facts else {}

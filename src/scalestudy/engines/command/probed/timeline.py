@@ -110,7 +110,7 @@ class Timeline:
 
     @property
     def timed_seconds(self) -> float:
-        """On the slowest rank."""
+        """The time that the timed steps took on the slowest rank."""
         return float(self.training_seconds[:, self.timed].sum(axis=1).max())
 
     def lost_seconds(self, steps: Flags) -> float:

@@ -40,7 +40,7 @@ def read_output(cell: Cell, output: Output, whole_seconds: float, is_probed: boo
     work = work_of(cell, sources)
     steps, counter_doubts = _steps(cell, sources)
     validations = {name: _validations(cell, sources, name) for name in VALIDATION_SCORES}
-    scores = {name: found.scores for name, found in validations.items()}
+    scores = {name: of_score.scores for name, of_score in validations.items()}
     curve = curve_of(sources, scores, {event for events in steps.values() for event in events}, work)
     test_scores = _test_scores(sources)
     outcome: dict[str, Any] = {"status": "done", "clock": curve.clock.words}
@@ -53,14 +53,15 @@ def read_output(cell: Cell, output: Output, whole_seconds: float, is_probed: boo
         raise StudyError(complaints[0])
     if any(scores.values()) and not curve.points:
         raise StudyError("all its validations came before the line that starts the clock")
+    evaluations = {event for of_score in scores.values() for event in of_score}
     try:
-        throughput = throughput_of(cell, sources, steps, {event for each in scores.values() for event in each}, work)
+        throughput = throughput_of(cell, sources, steps, evaluations, work)
     except StudyError:
         if not is_probed:
             raise
         throughput = Throughput()
     _check_enough(cell, sources, throughput, has_scores=bool(curve.points or test_scores), is_probed=is_probed)
-    doubts = [doubt for found in validations.values() for doubt in found.doubts]
+    doubts = [doubt for of_score in validations.values() for doubt in of_score.doubts]
     if not is_probed:
         counts_steps = throughput.counts_steps or any(point.step > 0 for point in curve.points)
         doubts += [*throughput.doubts, *conflicts(cell, work)]
@@ -105,7 +106,7 @@ def _validations(cell: Cell, sources: Sequence[Source], name: str) -> Validation
 
 
 def _test_scores(sources: Sequence[Source]) -> dict[str, float]:
-    """The last value of each."""
+    """The last value of each test score."""
     return {
         name: event.figures[name]
         for name in TEST_SCORES
@@ -138,7 +139,10 @@ def _span_of(curve: Curve) -> tuple[float, float] | None:
 
 
 def _other_figures(cell: Cell, sources: Sequence[Source]) -> dict[str, float]:
-    """The mean of each, without its first `untimed_steps` values. The last is never left out."""
+    """The mean of each figure that is only kept as a column, without its first `untimed_steps` values.
+
+    The last value is never left out.
+    """
     figures: dict[str, float] = {}
     for source in reversed(sources):
         values: dict[str, list[float]] = {}
@@ -146,5 +150,6 @@ def _other_figures(cell: Cell, sources: Sequence[Source]) -> dict[str, float]:
             for name, value in event.other_figures.items():
                 if math.isfinite(value):
                     values.setdefault(name, []).append(value)
-        figures |= {name: fmean(each[min(cell.untimed_steps, len(each) - 1) :]) for name, each in values.items()}
+        for name, series in values.items():
+            figures[name] = fmean(series[min(cell.untimed_steps, len(series) - 1) :])
     return figures

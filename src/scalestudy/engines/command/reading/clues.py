@@ -164,12 +164,14 @@ def progress_in(lines: Sequence[str]) -> list[Count]:
 
 def ranks_in(labels: Sequence[str], devices: int) -> list[int]:
     """For each line, a number that tells the rank that printed it. It is empty unless several ranks are seen."""
+    if devices <= 1:
+        return []
     if len(labels) > 4 * _SAMPLE * devices:  # A long output is searched whole only if its two ends leave that open.
         ends = [*labels[: _SAMPLE * devices], *labels[-_SAMPLE * devices :]]
         columns = [column for column in _columns(ends) if not column[0].is_of_progress]
         if not any(1 < len({count.value for count in column}) <= devices for column in columns):
             return []
-    for column in _columns(labels) if devices > 1 else []:
+    for column in _columns(labels):
         lines_of_rank = Counter(count.value for count in column)
         is_even = len(lines_of_rank) > 1 and devices % len(lines_of_rank) == 0 and len({*lines_of_rank.values()}) == 1
         take_turns = len(column) > len(lines_of_rank) and _changes(column) >= len(column) / 2

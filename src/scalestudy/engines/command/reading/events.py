@@ -60,9 +60,9 @@ class PatternReader:
     def event_in(self, line: Line) -> Event | None:
         captures: dict[str, Capture] = {}
         for pattern in self._patterns:
-            found = captures_in(line.text, pattern, self._in_percent)
-            if found is not None:
-                captures |= found
+            of_pattern = captures_in(line.text, pattern, self._in_percent)
+            if of_pattern is not None:
+                captures |= of_pattern
                 if pattern.pattern in self.unmatched:
                     self.unmatched.remove(pattern.pattern)
         for name, in_a_second in ((STEP_SECONDS, 1), (STEP_MS, 1000)):

@@ -50,8 +50,8 @@ def printed_pace(cell: Cell, source: Source, name: str) -> Pace | None:
         text = "its only speed is that of the whole run, with its warm-up"
         doubts.append(stored_doubt("unclear_output", text, "Have the program log its speed or its steps as it trains."))
     elif not source.format_name:
-        if own := _without_running_mean(stretches, untimed):
-            timed = own
+        if own_stretches := _without_running_mean(stretches, untimed):
+            timed = own_stretches
         else:
             doubts += itertools.islice(_doubts(stretches, untimed, is_counted=bool(counts)), 1)
             doubts = doubts or list(_of_ranks_in_turn(stretches, untimed, cell.devices))
@@ -149,9 +149,10 @@ def _without_running_mean(stretches: list[_Stretch], untimed: int) -> list[_Stre
     """The timed stretches with their own speeds, if the printed ones are surely running means; else empty."""
     speeds, works = [stretch.speed for stretch in stretches], [stretch.work for stretch in stretches]
     for restarts in ([False] * len(stretches), [stretch.starts_again for stretch in stretches]):
-        own = running_means.without_the_mean(speeds, works, restarts)
-        if own and running_means.fits_closely(speeds[untimed:], own[untimed:]):
-            return [stretch._replace(speed=speed) for stretch, speed in zip(stretches, own, strict=True)][untimed:]
+        own_speeds = running_means.without_the_mean(speeds, works, restarts)
+        if own_speeds and running_means.fits_closely(speeds[untimed:], own_speeds[untimed:]):
+            pairs = zip(stretches[untimed:], own_speeds[untimed:], strict=True)
+            return [stretch._replace(speed=speed) for stretch, speed in pairs]
     return []
 
 

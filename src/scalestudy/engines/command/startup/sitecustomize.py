@@ -17,7 +17,7 @@ _SETTINGS = json.loads(os.environ.get("SCALESTUDY_PLACEMENT", "{}"))
 _LIGHTNING_PACKAGES = ("lightning.fabric.", "lightning.pytorch.", "lightning_fabric.", "pytorch_lightning.")
 
 
-def _check_the_launcher_s_ranks() -> None:
+def _check_number_of_ranks() -> None:
     is_from_torchrun = "TORCHELASTIC_RESTART_COUNT" in os.environ
     is_from_deepspeed = {"CROSS_RANK", "CROSS_SIZE", "LOCAL_SIZE"} <= os.environ.keys()
     if not (is_from_torchrun or is_from_deepspeed):
@@ -87,6 +87,6 @@ def _run_the_next_sitecustomize() -> None:
 
 if __name__ == "sitecustomize":
     if "launcher_ranks" in _SETTINGS:
-        _check_the_launcher_s_ranks()
+        _check_number_of_ranks()
     sys.meta_path.insert(0, _ImportWatcher())
     _run_the_next_sitecustomize()

@@ -122,7 +122,7 @@ def open_folders(layout: Layout, manifests: Mapping[str, Manifest], inner: bool 
 
 
 def _class_folders(folder: Path, listing: Listing, inner: bool) -> Iterator[tuple[str, Path]]:
-    """Each after its class's name."""
+    """The name of each class, with its folder."""
     for entry in entries(folder):
         if not is_folder(entry):
             listing.skip(entry.path, "beside the class folders, so it has no class")

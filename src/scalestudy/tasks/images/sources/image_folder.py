@@ -40,31 +40,31 @@ def open_image_folder(given: Path, choices: Choices) -> Listing:
     try:
         layout = Layout.of(given)
     except TwoFoldersForSplit:
-        found = find_label_files(given, None, choices)
-        if choices.labels in (FOLDERS, INNER_FOLDERS) or not any(map(_has_labels, found.manifests)):
+        label_files = find_label_files(given, None, choices)
+        if choices.labels in (FOLDERS, INNER_FOLDERS) or not any(map(_has_labels, label_files.manifests)):
             raise
-        return open_listed(given, found.manifests)
+        return open_listed(given, label_files.manifests)
     if choices.labels in (FOLDERS, INNER_FOLDERS):
         has_flat_splits = bool(layout.flat_splits) and "train" not in layout.flat_splits
         of_flat_splits = _of_flat_splits(find_label_files(given, layout, choices), layout) if has_flat_splits else {}
         return open_folders(layout, of_flat_splits, inner=choices.labels == INNER_FOLDERS)
 
-    found = find_label_files(given, layout, choices)
-    if _are_tables_the_source(found, layout):
-        _refuse_unread(found, lambda path: path.parent == given and is_table(path), advice="")
+    label_files = find_label_files(given, layout, choices)
+    if _are_tables_the_source(label_files, layout):
+        _refuse_unread(label_files, lambda path: path.parent == given and is_table(path), advice="")
         tables = [
-            manifest for manifest in found.manifests if _is_table_in(given, manifest) or not _has_labels(manifest)
+            manifest for manifest in label_files.manifests if _is_table_in(given, manifest) or not _has_labels(manifest)
         ]
         has_bare_names = not any(re.search(r"[/\\]", row.path) for table in tables for row in table.first_rows)
         return open_listed(given, tables, layout if has_bare_names else None)
     if choices.labels == FILES or choices.named_columns:
-        if not found.manifests:
-            problem = next(iter(found.unread.values()), f"{given} has no label file that names its images")
+        if not label_files.manifests:
+            problem = next(iter(label_files.unread.values()), f"{given} has no label file that names its images")
             raise StudyError(f"{problem}; without one, remove `{(*choices.named_columns, 'labels')[0]}`")
-        return _open_by_files(found.manifests, layout)
+        return _open_by_files(label_files.manifests, layout)
     if "train" in layout.flat_splits or "train" not in layout.folders:
-        return _open_without_class_folders(found, layout)
-    return _open_with_class_folders(found, layout)
+        return _open_without_class_folders(label_files, layout)
+    return _open_with_class_folders(label_files, layout)
 
 
 def _has_labels(manifest: Manifest) -> bool:
@@ -75,18 +75,18 @@ def _is_table_in(folder: Path, manifest: Manifest) -> bool:
     return manifest.path.parent == folder and is_table(manifest.path)
 
 
-def _are_tables_the_source(found: LabelFiles, layout: Layout) -> bool:
+def _are_tables_the_source(label_files: LabelFiles, layout: Layout) -> bool:
     """They are if they lie in the given folder, and it has neither class folders nor splits with their own tables."""
     given = layout.given
     in_splits = layout.outer_folders.values() if layout.has_splits and layout.root == given else []
-    if any(_is_table_in(folder, manifest) for folder in in_splits for manifest in found.manifests):
+    if any(_is_table_in(folder, manifest) for folder in in_splits for manifest in label_files.manifests):
         return False
-    has_table = any(_is_table_in(given, manifest) and _has_labels(manifest) for manifest in found.manifests)
+    has_table = any(_is_table_in(given, manifest) and _has_labels(manifest) for manifest in label_files.manifests)
     return has_table and not has_class_folders(given)
 
 
-def _refuse_unread(found: LabelFiles, matters: Callable[[Path], bool], advice: str) -> None:
-    for path, problem in found.unread.items():
+def _refuse_unread(label_files: LabelFiles, matters: Callable[[Path], bool], advice: str) -> None:
+    for path, problem in label_files.unread.items():
         if matters(path):
             raise StudyError(f"{problem}{advice}")
 
@@ -109,20 +109,22 @@ def _is_of_absent_split(manifest: Manifest, layout: Layout) -> bool:
     return not any(manifest.finder.exists(row.path) for row in manifest.first_rows)
 
 
-def _of_flat_splits(found: LabelFiles, layout: Layout) -> dict[str, Manifest]:
+def _of_flat_splits(label_files: LabelFiles, layout: Layout) -> dict[str, Manifest]:
     """The manifest of each flat split that has one, with numbers turned into the names of a list of classes."""
     by_split = {}
     for split in layout.flat_splits:
-        own = [manifest for manifest in found.manifests if manifest.split == split and _has_labels(manifest)]
-        if own and not all(has_dummy_labels(manifest, found.manifests) for manifest in own):
-            by_split[split] = _with_class_names(one_for_each_split(own)[0], found.class_lists, layout)
+        of_split = [manifest for manifest in label_files.manifests if manifest.split == split and _has_labels(manifest)]
+        if of_split and not all(has_dummy_labels(manifest, label_files.manifests) for manifest in of_split):
+            by_split[split] = _with_class_names(one_for_each_split(of_split)[0], label_files.class_lists, layout)
     return by_split
 
 
 def _with_class_names(manifest: Manifest, class_lists: Sequence[Path], layout: Layout) -> Manifest:
     """A list serves if it names just the training folders. The numbers must start at 0, or they could be off by one."""
     classes = layout.training_classes
-    for path in class_lists if classes else ():
+    if not classes:
+        return manifest
+    for path in class_lists:
         lines = [clean_name(line) for line in open_table(path) if line.strip()]
         names = lines if set(lines) == classes else [line.split()[0] for line in lines]
         if len(names) == len(classes) and set(names) == classes:
@@ -137,27 +139,27 @@ def _renamed(manifest: Manifest, names: dict[str, str]) -> Iterator[ManifestRow]
     return (row._replace(label=names[row.label]) for row in manifest.rows())
 
 
-def _open_without_class_folders(found: LabelFiles, layout: Layout) -> Listing:
+def _open_without_class_folders(label_files: LabelFiles, layout: Layout) -> Listing:
     """Where each split has a table of its own, the labels are names, as those of folders are."""
-    _refuse_unread(found, lambda path: is_table(path) or not found.manifests, advice="")
-    if not found.manifests:
+    _refuse_unread(label_files, lambda path: is_table(path) or not label_files.manifests, advice="")
+    if not label_files.manifests:
         return open_folders(layout, {})
-    own = _of_flat_splits(found, layout) if layout.has_splits else {}
-    are_all_labelled = bool(own) and own.keys() >= set(layout.flat_splits) - {"test"}
+    by_split = _of_flat_splits(label_files, layout) if layout.has_splits else {}
+    are_all_labelled = bool(by_split) and by_split.keys() >= set(layout.flat_splits) - {"test"}
     has_class_folders_too = len(layout.flat_splits) < len(layout.folders)
-    if are_all_labelled and (has_class_folders_too or all(is_table(manifest.path) for manifest in own.values())):
-        return open_folders(layout, own)
-    listing = _open_by_files(found.manifests, layout)
+    if are_all_labelled and (has_class_folders_too or all(is_table(manifest.path) for manifest in by_split.values())):
+        return open_folders(layout, by_split)
+    listing = _open_by_files(label_files.manifests, layout)
     if "val" in layout.folders and "val" not in listing.parts:
         raise no_labels(layout, "val")
     return listing
 
 
-def _open_with_class_folders(found: LabelFiles, layout: Layout) -> Listing:
-    compared = list(_compared(found, layout))
+def _open_with_class_folders(label_files: LabelFiles, layout: Layout) -> Listing:
+    compared = list(_compared(label_files, layout))
     manifests = [agreement.manifest for agreement in compared]
-    manifests += [manifest for manifest in found.manifests if manifest.split in layout.flat_splits]
-    by_manifest = _of_flat_splits(found, layout)  # The splits that are not read by their folders.
+    manifests += [manifest for manifest in label_files.manifests if manifest.split in layout.flat_splits]
+    by_manifest = _of_flat_splits(label_files, layout)  # The splits that are not read by their folders.
     for agreement in compared:
         if not agreement.agrees:
             split = agreement.manifest.split
@@ -173,14 +175,14 @@ def _open_with_class_folders(found: LabelFiles, layout: Layout) -> Listing:
         return _open_by_files(manifests, layout)
 
     def may_hold_labels(path: Path) -> bool:
-        return mentions_images(path) or (not layout.has_splits and has_a_label_for_each(path, found.index))
+        return mentions_images(path) or (not layout.has_splits and has_a_label_for_each(path, label_files.index))
 
-    _refuse_unread(found, may_hold_labels, advice=f"; or, {_TO_KEEP_FOLDERS}")
+    _refuse_unread(label_files, may_hold_labels, advice=f"; or, {_TO_KEEP_FOLDERS}")
     listing = open_folders(layout, by_manifest)
-    _check_folders_are_classes(listing, found, layout)
-    for agreement in [agreement for agreement in compared if agreement.renames][:1]:
+    _check_folders_are_classes(listing, label_files, layout)
+    if renaming := next((agreement for agreement in compared if agreement.renames), None):
         listing.warnings.append(
-            f"{agreement.manifest.path.name} has the same classes under other names; to use those, add "
+            f"{renaming.manifest.path.name} has the same classes under other names; to use those, add "
             f"{setting('labels', FILES)}"
         )
     return listing
@@ -192,7 +194,9 @@ def _label_more_than_folders(compared: Sequence[Agreement], by_manifest: dict[st
     They are if another split has their labels and not the folders' names, if they label a flat split too, or if the
     only folders that they leave out are no classes.
     """
-    of_training = [each for each in compared if "train" in each.splits and each.manifest.columns.has_labels]
+    of_training = [
+        agreement for agreement in compared if "train" in agreement.splits and agreement.manifest.columns.has_labels
+    ]
     labels = {row.label for manifest in by_manifest.values() for row in manifest.first_rows}
     has_other_labels = not {clean_name(label) for label in labels} <= layout.training_classes
     labels_flat_split = any(agreement.flat_splits - by_manifest.keys() for agreement in of_training)
@@ -210,9 +214,9 @@ def _is_no_class(name: str) -> bool:
     return is_container(name) or holds_masks(name) or bool(_WITHOUT_CLASS.fullmatch(name))
 
 
-def _compared(found: LabelFiles, layout: Layout) -> Iterator[Agreement]:
+def _compared(label_files: LabelFiles, layout: Layout) -> Iterator[Agreement]:
     """Those of the manifests that bear on the class folders."""
-    for manifest in found.manifests:
+    for manifest in label_files.manifests:
         try:
             is_of_other_images = manifest.split in layout.flat_splits or _is_of_absent_split(manifest, layout)
             if is_of_other_images or _numbers_the_classes(manifest, layout):
@@ -264,17 +268,17 @@ def _open_against_folders(agreement: Agreement, manifests: Sequence[Manifest], l
     return listing
 
 
-def _check_folders_are_classes(listing: Listing, found: LabelFiles, layout: Layout) -> None:
+def _check_folders_are_classes(listing: Listing, label_files: LabelFiles, layout: Layout) -> None:
     """Folders such as images/ and annotations/ are no classes. Numbered ones, such as part_1, just may be."""
     classes = list(listing.classes)
     are_images_and_masks = any(map(_IMAGES.fullmatch, classes)) and any(map(_MASKS.search, classes))
     if not (are_images_and_masks or all(map(is_container, classes))):
         return
     problem = f"the folders {', '.join(classes[:4])} of {layout.folders['train']} do not look like classes"
-    if len(classes) > 1 and all(name[-1].isdigit() for name in classes) and not found.unread:
+    if len(classes) > 1 and all(name[-1].isdigit() for name in classes) and not label_files.unread:
         listing.warnings.append(f"{problem}; if they are none, add a labels.csv with the columns path and label")
         return
-    if found.unread:
-        problem += f", and {next(iter(found.unread)).name} cannot be read as their labels"
+    if label_files.unread:
+        problem += f", and {next(iter(label_files.unread)).name} cannot be read as their labels"
     problem += f"; add the label file {layout.given / 'labels.csv'} with the columns path and label"
     raise StudyError(f"{problem}; or, {_TO_KEEP_FOLDERS}" if len(classes) > 1 else problem)

@@ -74,26 +74,26 @@ class LabelFiles:
 
 def find_label_files(given: Path, layout: Layout | None, choices: Choices) -> LabelFiles:
     index = ImageIndex(choices.root or given)
-    found = LabelFiles(index)
+    label_files = LabelFiles(index)
     for path in _candidates(given, layout):
         if path.suffix.lower() in _UNREAD_SUFFIXES:
             if is_named_for_labels(path) and not re.search(r"_0\d{3,}$", path.stem):  # That would be one image's.
-                found.unread[path] = f"{path} is of a kind that is not read; {_REWRITE}"
+                label_files.unread[path] = f"{path} is of a kind that is not read; {_REWRITE}"
             continue
         is_class_list = bool(CLASS_LIST.fullmatch(path.stem))
         if is_class_list and path.suffix == ".txt":
-            found.class_lists.append(path)
+            label_files.class_lists.append(path)
         try:
             manifest = _manifest(path, given, layout, index, choices)
             if _lists_images(manifest, is_class_list):
-                found.manifests.append(manifest)
+                label_files.manifests.append(manifest)
         except NamesNoImages:
             if is_named_for_labels(path) and (mentions_images(path) or has_a_label_for_each(path, index)):
-                found.unread[path] = f"{path} does not say which image each label is of; {_REWRITE}"
+                label_files.unread[path] = f"{path} does not say which image each label is of; {_REWRITE}"
         except (StudyError, OSError) as error:
             if is_table(path) or split_of_file(path.stem) or is_named_for_labels(path):
-                found.unread[path] = str(error)
-    return found
+                label_files.unread[path] = str(error)
+    return label_files
 
 
 def _candidates(given: Path, layout: Layout | None) -> Iterator[Path]:

@@ -95,8 +95,8 @@ def note_unlisted(given: Path, listing: Listing) -> None:
                 )
     for name in filter(os.path.isdir, folders):
         paths = [entry.path for entry in entries(name) if has_image_suffix(entry.name)]
-        found = np.array([hash(os.path.normpath(path)) for path in paths], dtype=np.int64)
-        is_listed = hashes[hashes.searchsorted(found).clip(max=len(hashes) - 1)] == found
+        path_hashes = np.array([hash(os.path.normpath(path)) for path in paths], dtype=np.int64)
+        is_listed = hashes[hashes.searchsorted(path_hashes).clip(max=len(hashes) - 1)] == path_hashes
         for place in np.flatnonzero(~is_listed).tolist():
             listing.skip(paths[place], "an image that no row labels")
 

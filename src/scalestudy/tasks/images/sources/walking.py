@@ -51,10 +51,10 @@ def walk(folder: Path, depth: int = DEEPEST, seen: set[str] | None = None) -> It
     if real_path in seen or not os.access(folder, os.R_OK | os.X_OK):
         return
     seen.add(real_path)
-    found = entries(folder)
-    yield folder, [entry.name for entry in found if not is_folder(entry)]
+    listed = entries(folder)
+    yield folder, [entry.name for entry in listed if not is_folder(entry)]
     if depth:
-        for entry in filter(is_folder, found):
+        for entry in filter(is_folder, listed):
             yield from walk(Path(entry.path), depth - 1, seen)
 
 

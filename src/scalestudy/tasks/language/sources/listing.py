@@ -77,7 +77,7 @@ def format_of(file: Path) -> Format:
 
 
 def holds_only_text(source: Path) -> bool:
-    """Going by the names of its files."""
+    """Whether the names of its files show text, and nothing else."""
     files = _files_under(source) if source.is_dir() else [source]
     return bool(files) and all(_FORMATS.get(_suffix(file)) not in (None, Format.TOKENS) for file in files)
 

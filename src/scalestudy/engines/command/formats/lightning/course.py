@@ -69,7 +69,7 @@ def _bar_events(
     if len(terminal.places) < 2:  # Into a file, rich draws only its last frame.
         return
     yield terminal.places[0].times | {"start": 0}
-    validations = {(each.place.epoch, each.place.done): each for each in terminal.validations}
+    validations = {(validation.place.epoch, validation.place.done): validation for validation in terminal.validations}
     for place in terminal.places:
         position: Figures = {"step": _steps_at(place, accumulation)} if accumulation else {}
         if accumulation and place.done and (place.done % accumulation == 0 or place.done == place.total):

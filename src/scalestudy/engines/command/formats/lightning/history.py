@@ -40,7 +40,7 @@ def is_its_table(path: Path) -> bool:
 def _parts_its_rows(header: list[str], rows: list[list[str]]) -> bool:
     filled = [{name for name, cell in zip(header, row, strict=False) if cell} - {"step", "epoch"} for row in rows]
     splits = [set(map(split_of, names)) for names in filled]
-    return any(len(names) < len(header) - 2 for names in filled) and all(len(each) <= 1 for each in splits)
+    return any(len(names) < len(header) - 2 for names in filled) and all(len(of_row) <= 1 for of_row in splits)
 
 
 def read_history(files: Sequence[Path]) -> list[Row]:

@@ -84,9 +84,7 @@ class _Reader:
     def add(self, seconds: float, bar: Bar) -> None:
         if (epoch := epoch_of(bar)) is not None:
             self._add_training(seconds, bar, epoch)
-        elif (
-            bar.title.startswith("Validation") and self.terminal.last_draw
-        ):  # One before training is the sanity check's.
+        elif bar.title.startswith("Validation") and self.terminal.last_draw:  # Before training, it is the sanity check.
             self._add_validation(bar)
 
     def _add_training(self, seconds: float, bar: Bar, epoch: int) -> None:

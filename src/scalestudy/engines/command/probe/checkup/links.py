@@ -74,8 +74,9 @@ def time_links(wire: Wire, node: str, seconds: float) -> dict[str, Any]:
         # Each rank meets the one in its place on the other node, so that all of a node's adapters are at work.
         couples = [list(zip(ranks_by_node[names[one]], ranks_by_node[names[other]])) for one, other in pairs]  # noqa: B905
         for pair, of_pair, rate in zip(pairs, couples, _exchange_rates(timer, couples, aim_seconds)):  # noqa: B905
-            for place in pair if rate else ():
-                rates_by_node.setdefault(names[place], []).append(rate * len(of_pair))
+            if rate:
+                for place in pair:
+                    rates_by_node.setdefault(names[place], []).append(rate * len(of_pair))
     return {**links, "rates_by_node": rates_by_node}
 
 
@@ -135,8 +136,8 @@ class _Timer:
         ladders = [_Ladder(self.first_bytes, aim_seconds, self.wire.most_bytes) for _ in groups]
         climbing = list(zip(groups, ladders))  # noqa: B905 (Python 3.8 has no `strict`.)
         while climbing and not self.is_over:
-            own = next((ladder for ranks, ladder in climbing if self.wire.rank in ranks), None)
-            seconds = self.together(prepare(own.size_bytes) if own else None)
+            own_ladder = next((ladder for ranks, ladder in climbing if self.wire.rank in ranks), None)
+            seconds = self.together(prepare(own_ladder.size_bytes) if own_ladder else None)
             for ranks, ladder in climbing:
                 ladder.add(max(seconds[rank] for rank in ranks))
             climbing = [(ranks, ladder) for ranks, ladder in climbing if not ladder.bytes_per_second]

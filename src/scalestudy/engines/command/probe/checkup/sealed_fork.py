@@ -84,12 +84,12 @@ def _part_from_open_files(pipe: int) -> None:
             continue
         is_readable = fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
         if is_readable and stat.S_ISREG(os.fstat(number).st_mode):
-            own = os.open(path, os.O_RDONLY)
-            os.lseek(own, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
+            reopened = os.open(path, os.O_RDONLY)
+            os.lseek(reopened, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
         else:
-            own = os.open(os.devnull, os.O_RDWR)
-        os.dup2(own, number)
-        os.close(own)
+            reopened = os.open(os.devnull, os.O_RDWR)
+        os.dup2(reopened, number)
+        os.close(reopened)
 
 
 def _forbid_writing(scratch: str) -> None:
