@@ -1,5 +1,6 @@
 BIN := .venv/bin
 LOCK := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11
+AUDIT := results/audit-2016
 # Every job is a new Python, which would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -15,8 +16,9 @@ setup: .venv/installed
 	@touch $@
 
 run: setup
-	$(BIN)/snakemake --cores all --quiet rules
-	@$(BIN)/scalestudy status --summary
+	@$(BIN)/scalestudy run
+	@$(BIN)/scalestudy audit examples/mxnet-2016.csv --devices 128 --device P40 --out $(AUDIT) >/dev/null
+	@echo "The 2016 claim of 109x on 128 GPUs, and what 128 P40s would do: $(abspath $(AUDIT))/report.html"
 
 lint: setup
 	$(BIN)/ruff check .

@@ -27,7 +27,7 @@ CLUSTER = parse_kinds(
 @pytest.fixture(autouse=True)
 def without_running(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(measure, "_snakemake", lambda *_: None)
+    monkeypatch.setattr(measure, "run_study", lambda *_, **__: 0)
     Path("train.py").touch()
 
 

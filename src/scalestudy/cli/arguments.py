@@ -169,6 +169,21 @@ def _add_measure(measure: argparse.ArgumentParser) -> None:
     add_goal(measure)
 
 
+def _add_run(run: argparse.ArgumentParser) -> None:
+    run.usage = "%(prog)s [--profile slurm] [--configfile FILE] [SNAKEMAKE'S FLAGS]"
+    run.epilog = (
+        "Any other flag or target is passed on to Snakemake. The exit status is 1 if the config is refused or a job "
+        "fails, and 128 plus the signal's number if one ends the run."
+    )
+    run.allow_abbrev = False  # Snakemake's --config is not short for --configfile.
+    run.set_defaults(passed_on=[])
+    run.add_argument("--profile", metavar="NAME", help="slurm, or another of Snakemake's; by default this machine")
+    about = "the study, if not config/config.yaml; further files are laid over it"
+    run.add_argument("--configfile", metavar="FILE", nargs="+", action="extend", help=about)
+    run.add_argument("--directory", "-d", help=argparse.SUPPRESS)  # These two are Snakemake's, and say where to look.
+    run.add_argument("--snakefile", "-s", help=argparse.SUPPRESS)
+
+
 def _add_pack(pack: argparse.ArgumentParser) -> None:
     pack.add_argument(
         "source", metavar="SOURCE", help="a folder, a manifest, an archive, arrays, a .rec, a file of text, or a name"
@@ -202,7 +217,7 @@ def _add_pack(pack: argparse.ArgumentParser) -> None:
 def parser_for_all() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scalestudy",
-        description="Measure how training scales over devices. In a study folder, `snakemake --cores all` runs it.",
+        description="Measure how training scales over devices. In a study folder, `scalestudy run` runs it.",
     )
     parser.add_argument("--version", action="version", version=f"scalestudy {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -221,6 +236,8 @@ def parser_for_all() -> argparse.ArgumentParser:
     init = add_command("init", "init:run", "make a study folder")
     init.add_argument("folder", metavar="DIR", type=Path)
 
+    _add_run(add_command("run", "run:run", "run the study with Snakemake, and show its progress and the time left"))
+
     pack = add_command("pack", "pack:pack", "write images as OUT/<split>.rec, or text as tokens in OUT/<split>.bin")
     _add_pack(pack)
 
@@ -237,8 +254,9 @@ def parser_for_all() -> argparse.ArgumentParser:
 
     status = add_command("status", "commands:status", "list every cell and how it stands", reads_study=True)
     status.add_argument("--summary", action="store_true", help="only the counts and the report's path")
+    status.add_argument("--watch", action="store_true", help="follow the run that is going on, and then summarise")
 
-    rerun = add_command("rerun", "commands:rerun", "mark cells to be run again by the next snakemake", reads_study=True)
+    rerun = add_command("rerun", "commands:rerun", "mark cells to be run again by the next run", reads_study=True)
     rerun.add_argument(
         "cells",
         metavar="CELL",

@@ -12,7 +12,7 @@ from scalestudy.core.host_lists import host_list
 from scalestudy.core.keys import Role
 from scalestudy.core.words import counted
 from scalestudy.plan import preflight
-from scalestudy.plan.config_files import load_plan, name_clash
+from scalestudy.plan.config_files import frozen_plan, load_plan, name_clash
 from scalestudy.plan.selection import select
 from scalestudy.plan.state import Plan
 from scalestudy.results import outputs
@@ -126,7 +126,11 @@ def _print_waiting(plan: Plan, billed: preflight.Billed = preflight.as_asked) ->
 
 def status(arguments: argparse.Namespace) -> None:
     plan = load_plan(arguments.configfile)
-    if not arguments.summary:
+    if arguments.watch:
+        from scalestudy.cli.watch import watch
+
+        plan = frozen_plan(plan.store) if watch(plan.store) and not arguments.configfile else plan.refreshed()
+    elif not arguments.summary:
         statuses = plan.statuses()
         has_other_units = any(_unit(plan, name) != SAMPLES.name for name in plan.cells)
         rows = [_status_row(plan, name, statuses[name], has_other_units) for name in plan.cells]
@@ -221,7 +225,7 @@ def rerun(arguments: argparse.Namespace) -> None:
             print(f"marked {stored.name}")
         else:
             print(f"{stored.name} has no result yet, and will run anyway")
-    print("Run snakemake next. Each old result stays in use until a new attempt has finished.", file=sys.stderr)
+    print("Run the study next. Each old result stays in use until a new attempt has finished.", file=sys.stderr)
 
 
 def report(arguments: argparse.Namespace) -> None:

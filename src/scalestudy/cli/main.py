@@ -12,7 +12,12 @@ from scalestudy.core.errors import StudyError
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # A large study's records live to the end, and the usual 700 would search them often.
-    arguments = parser_for_all().parse_args(argv)
+    parser = parser_for_all()
+    arguments, unknown = parser.parse_known_args(argv)
+    if "passed_on" in arguments:
+        arguments.passed_on = unknown
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         handler = pkgutil.resolve_name(f"scalestudy.cli.{arguments.handler}")
         exit_status: int | None = handler(arguments)

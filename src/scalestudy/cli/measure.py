@@ -1,14 +1,10 @@
 """`scalestudy measure`: makes a study of one command, and runs it."""
 
 import argparse
-import contextlib
 import hashlib
 import math
 import os
 import shlex
-import signal
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +13,7 @@ import yaml
 from scalestudy.cli.found_hardware import hardware_for
 from scalestudy.cli.goal_arguments import check_epoch_size, check_price, full_run_from
 from scalestudy.cli.init import missing_files
+from scalestudy.cli.run import run_study
 from scalestudy.config.load import DEFAULT_CONFIG, SITE_FILE, validate
 from scalestudy.config.yaml_files import read_yaml
 from scalestudy.core.errors import StudyError
@@ -33,11 +30,11 @@ _WRITTEN = Path(".measured")  # Has the digest of the config as it was written h
 _HEADER = """\
 # yaml-language-server: $schema=config.schema.json
 # Made by `scalestudy measure`. README.md here lists every key.
-# Edit it, and run snakemake in the study folder: the cells that have finished are kept.
+# Edit it, and use `scalestudy run` in the study folder: the cells that have finished are kept.
 """
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     folder: Path = arguments.out
     if folder.exists() and not folder.is_dir():
         raise StudyError(f"{folder} is a file; give --out a folder for the study")
@@ -47,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     hardware, counts = study["hardware"], ", ".join(map(str, sorted(arguments.devices)))
     device = "a GPU" if hardware["device"] == "gpu" else f"{counted(hardware['cpus_per_device'], 'CPU core')}"
     print(f"Devices: {counts}, each {device}. The study is in {folder / DEFAULT_CONFIG}.", flush=True)
-    _snakemake(folder, arguments.profile)
+    return run_study(folder, arguments.profile, flags=[], start_in=folder)
 
 
 def study_of(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -108,23 +105,11 @@ def _write_folder(folder: Path, config: str) -> None:
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
         if not written.exists() or written.read_text() != digest:
             raise StudyError(
-                f"{path} is a study of your own, which this would replace; run snakemake in {folder}, or give --out "
-                "another folder"
+                f"{path} is a study of your own, which this would replace; use `scalestudy run` in {folder}, or give "
+                "--out another folder"
             )
     for name, text in missing_files(folder).items():
         if Path(name) != DEFAULT_CONFIG:
             write_text(folder / name, text)
     write_text(path, config)
     write_text(written, hashlib.sha256(config.encode()).hexdigest())
-
-
-def _snakemake(folder: Path, profile: str | None) -> None:
-    where = ["--profile", "slurm"] if profile == "slurm" else ["--cores", "all"]
-    command = [sys.executable, "-P", "-m", "snakemake", *where, "--quiet", "all"]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.STDOUT) as driver:
-        signal.signal(signal.SIGTERM, lambda number, _: driver.send_signal(number))
-        while driver.returncode is None:
-            with contextlib.suppress(KeyboardInterrupt):  # Snakemake gets it too, and ends its jobs.
-                driver.wait()
-    if driver.returncode:
-        raise StudyError("the study did not finish; the same command goes on with it, and keeps what has finished")

@@ -20,6 +20,7 @@ from scalestudy.plan.state import Plan
 from scalestudy.schedulers.interface import Dispatcher, Ending, PlannedJob
 from scalestudy.schedulers.slurm.waiting import Hooks
 from scalestudy.workflow import patches
+from scalestudy.workflow.tracker import Tracker
 
 TICK_SECONDS = 0.2
 GATHERING_SECONDS = 30  # The longest that jobs wait for others to share a bundle with.
@@ -30,6 +31,7 @@ class Run(Protocol):
     """What the executor needs of an `Invocation`."""
 
     rule_names: dict[str, str]
+    tracker: Tracker
 
     def plan_of(self, name: str) -> Plan: ...
 
@@ -143,10 +145,14 @@ class CellExecutor:
             most_jobs=self._workflow.resource_settings.nodes,
             poll_seconds=max(1, self._workflow.remote_execution_settings.seconds_between_status_checks),
             say=self._logger.info,
-            warn=self._logger.warning,
+            warn=self._warn,
             priority=lambda job: self._jobs[job.rule, job.subject].priority,
             freeze=lambda job: self._run.plan_of(job.cell.name).freeze_job(job.cell.name, job.rule == "train"),
         )
+
+    def _warn(self, text: str) -> None:
+        self._logger.warning(text)
+        self._run.tracker.warn(text)
 
     def _serve(self) -> None:
         dispatcher = self._dispatcher
@@ -186,6 +192,7 @@ class CellExecutor:
         if ending.failure:
             logs = [str(ending.log)] if ending.log and ending.log.exists() else []
             job.log_error(f"{ending.failure}\n", aux_logs=logs)
+            self._run.tracker.explain(job, ending.failure)
         if ending.failure or ending.was_left_out:
             scheduler.error_callback(job)
         else:

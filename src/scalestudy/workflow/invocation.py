@@ -24,9 +24,10 @@ from scalestudy.schedulers.slurm.allocation import AllocationScheduler
 from scalestudy.schedulers.slurm.queue import active_jobs
 from scalestudy.schedulers.slurm.scheduler import SlurmScheduler
 from scalestudy.store.root import Store
-from scalestudy.workflow import host, markers, patches
+from scalestudy.workflow import host, markers, patches, progress
 from scalestudy.workflow.executor import CellExecutor, TwoExecutors
 from scalestudy.workflow.rounds import Rounds, Sequel
+from scalestudy.workflow.tracker import Tracker
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def shown_plainly() -> Iterator[None]:
 
 class Invocation:
     def __init__(self, workflow: Any, config: dict[str, Any], store: Store) -> None:
-        """Reads the study and the store, and writes to neither."""
+        """Reads the study and the store, and changes neither."""
         self._workflow = workflow
         self.rule_names = host.imported_rules(workflow)
         self._lock = None
@@ -51,14 +52,17 @@ class Invocation:
             # Snakemake reads the Snakefile again inside each job of a host workflow's rules. That is no driver.
             if workflow.is_main_process:
                 self._lock = try_lock(store.driver_lock)  # Snakemake's own lock outlives `kill -9`. This one cannot.
+                if self._lock:  # Whoever watches would take an earlier run's progress for this one's.
+                    progress.withdraw(store)
                 # The queue comes before the cells: a job that ends between the two looks is then in one of them.
                 queue = active_jobs(store, self.rule_names, for_driver=True)
-            self.plan = Plan(study, store=store, queue=queue, config_files=config_files)
+            self.plan = self.latest_plan = Plan(study, store=store, queue=queue, config_files=config_files)
             self.rounds = Rounds(self.plan)
             self.jobs_left = set(self.plan.jobs_left)
         self._plan_of_cell = dict.fromkeys(self.plan.cells, self.plan)
         self.scored = set(self.plan.scored)
         self._sequels: dict[str, Sequel] = {}
+        self.tracker = Tracker(workflow, self)
         if workflow.is_main_process:
             patches.before_building_the_graph(workflow, self._prepare)
 
@@ -76,6 +80,16 @@ class Invocation:
             return str(target).partition("/")[0]
         return self.plan.datasets.get(wildcards.dataset, str(wildcards.dataset))
 
+    def work_of(self, job: Any) -> tuple[str, str]:
+        """Our rule that a job does the work of, and its subject. Both are empty for a host workflow's job."""
+        if job.is_group() or job.rule.name not in self.rule_names:
+            return "", ""
+        rule = self.rule_names[job.rule.name]
+        if rule == "adopt":
+            name = self.cell_of(job.wildcards)
+            return self.plan.queue[name].rule, name
+        return rule, next(iter(job.wildcards), self.plan.study.name)
+
     def sequel(self, round_name: str) -> Sequel:
         """Once a round has run, take in the cells that follow from it, as the start of the run did all others."""
         if round_name not in self._sequels:
@@ -87,6 +101,7 @@ class Invocation:
                 if self._lock and new_cells:
                     markers.of_cells(later_plan, new_cells).write()
                     later_plan.freeze(new_cells)
+                self.latest_plan = later_plan
                 self.scored |= later_plan.scored.intersection(sequel.cells)
                 # The plans between the first and the latest are let go. Each holds the results of every cell.
                 self._plan_of_cell |= {name: later_plan for name in later_plan.cells if name not in self.plan.cells}
@@ -106,7 +121,7 @@ class Invocation:
             # Time stamps cannot show that a cell has left the study, or that an older config is back.
             is_report_outdated = plan.folder.exists() and not outputs.is_current(plan.folder, plan.fingerprint)
             if warning := name_clash(plan):
-                print(warning, file=sys.stderr)
+                self._warn(warning)
         patches.rerun_by_time_alone(workflow, self.rule_names)
         corrects_a_cell = any(marker.parent.name in plan.cells for marker in corrections.stale + corrections.to_restore)
         if is_report_outdated or corrects_a_cell:
@@ -119,6 +134,7 @@ class Invocation:
             with shown_plainly():
                 corrections.write()
                 freeze_study(plan)
+            self.tracker.post()
         else:
             patches.pretend(workflow, absent=corrections.stale, present=corrections.to_restore)
 
@@ -170,10 +186,16 @@ class Invocation:
             planned_jobs = preflight.planned_jobs(plan, jobs)
             preflight.check_budget(plan.study, planned_jobs, scheduler.billed)
             if verdict := scheduler.check(planned_jobs):
-                print(verdict, file=sys.stderr)
+                self._warn(verdict)
             scheduler.begin(planned_jobs, self.rule_names, [(plan.cells[name].cell, plan.job(name)) for name in forced])
             plan.freeze(forced={name for rule, name in jobs if rule == "train"})
         os.environ[PATH_VARIABLE] = os.environ.get("PATH", os.defpath)
+        self.tracker.begin()
+
+    def _warn(self, text: str) -> None:
+        print(text, file=sys.stderr)
+        if self._lock:
+            self.tracker.warn(text)
 
     def note_full_disk(self) -> None:
         self._has_met_full_disk = True

@@ -94,6 +94,25 @@ def sleep_while_jobs_run(workflow: Any) -> None:
     scheduler._schedule_reevalutation = wake_if_limited
 
 
+def follow_jobs(workflow: Any, on_change: Callable[[], None]) -> None:
+    """Call `on_change` in the scheduler's thread, once it has taken in the jobs that ended, and when it starts others.
+
+    Snakemake's log would tell neither under `--quiet`.
+    """
+    scheduler = workflow.scheduler
+    take_in_failures, start = scheduler._error_jobs, scheduler.run
+
+    def take_in_failures_and_tell() -> None:  # Those that succeeded come just before.
+        take_in_failures()
+        on_change()
+
+    def tell_and_start(*arguments: Any, **options: Any) -> None:
+        on_change()
+        start(*arguments, **options)
+
+    scheduler._error_jobs, scheduler.run = take_in_failures_and_tell, tell_and_start
+
+
 def keep_outputs(workflow: Any, rule_names: Container[str]) -> None:
     """Leave these rules' outputs in place before a job, and after a failed one. The job replaces them when it is done.
 
