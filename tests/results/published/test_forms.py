@@ -205,6 +205,10 @@ FORMS = {
         "GPUs,Images,Time (s)\n1,1000,100\n4,4000,70",
         {"table, 1000, weak": {1: 1}, "table, 4000, weak": {4: 1}},
     ),
+    "runs that stopped early": (
+        "GPUs,img/s,status\n1,100,Completed\n2,20,incomplete\n4,360,Completed\n8,41,not finished",
+        {"table, weak": {1: 1, 4: 3.6}},
+    ),
     "a tracker's export": (
         "Name,State,Created,Runtime,world_size,train/samples_per_second,train/steps_per_second,train/loss\n"
         "calm-sea-1,finished,2024-05-01,611,1,100,3.1,2.31\nwarm-sky-2,finished,2024-05-01,190,4,360,2.8,2.33\n"
@@ -219,6 +223,12 @@ FORMS = {
 def test_a_table_is_read_as_it_stands(speedups, form):
     text, truth = FORMS[form]
     assert speedups(text) == truth
+
+
+def test_a_table_with_its_counts_in_a_row_is_read_to_its_end(speedups):
+    models = [f"net{number}" for number in range(60)]
+    text = "GPUs,1,8\n" + "\n".join(f"{model},110,770" for model in models)
+    assert speedups(text) == {f"{model}, weak": {1: 1, 8: 7} for model in models}
 
 
 @pytest.mark.parametrize(

@@ -126,9 +126,9 @@ def _turned(lines: list[Line]) -> Headed | None:
     start = next((index for index, line in enumerate(lines[:MOST_TITLE_LINES]) if len(line.cells) > 2), None)
     if start is None:
         return None
-    block = [line.cells for line in lines[start : start + MOST_TITLE_LINES] if len(line.cells) > 1]
+    block = [line.cells for line in lines[start:] if len(line.cells) > 1]
     names = [cells[0] for cells in block]
-    for place, (name, *cells) in enumerate(block):
+    for place, (name, *cells) in enumerate(block[:MOST_TITLE_LINES]):
         are_counts = len(cells) > 1 and all(counts_in(cell, is_count=True) for cell in cells)
         # A corner such as `model \ GPUs` names the first column, and then the first row.
         corner = re.split(r"\s*[\\/]\s*", name)[-1] if place == 0 else name

@@ -16,6 +16,7 @@ from scalestudy.results.published.layout_columns import (
     layout_columns,
 )
 from scalestudy.results.published.sheet import Sheet
+from scalestudy.results.published.statuses import HAS_FINISHED, HAS_NO_MEMORY
 
 Stated = dict[str, Any]  # By column, without those that are blank.
 DONE, OUT_OF_MEMORY = "done", "out_of_memory"
@@ -50,8 +51,6 @@ _WORDS: dict[str, Mapping[Any, str]] = {
 _TEXTS = (*SOFTWARE, "model", "device", "doubts", "workload_keys")
 _FIGURES = (*SPEEDS, *MEMORIES, "mfu", "watts", "all_reduce_gb_s", "device_memory_gib", "head_size")
 _ZERO_IS_NONE = ("virtual_stages", "shards", "experts", "expert_parallel", "all_reduce_gb_s", *MEMORIES, "mfu")
-_HAS_FINISHED = re.compile("done|ok|success(?:ful)?|succeeded|completed?|finished|passed|measured", re.IGNORECASE)
-_HAS_NO_MEMORY = re.compile(r"(?:cuda[ _-]?)?(?:oom|out[ _-]?of[ _-]?memory)(?:[ _-]?error)?", re.IGNORECASE)
 
 
 def word_value(column: str, text: str) -> Any:
@@ -95,7 +94,7 @@ class StatedCells:
         speeds = [line.cells[place] for name, place in self._read.items() if name in SPEEDS and line.cells[place]]
         if speeds and not any(re.search(r"\d", speed) for speed in speeds):  # A word such as `ERROR` stands there.
             return speeds[0]
-        return DONE if not text or _HAS_FINISHED.fullmatch(text.rstrip(".")) else text
+        return DONE if not text or HAS_FINISHED.fullmatch(text.rstrip(".")) else text
 
     def _value(self, line: Line, name: str, place: int) -> Any:
         text = line.cells[place]
@@ -119,7 +118,7 @@ class StatedCells:
         return {
             line.number
             for line in self._sheet.lines
-            if any(_HAS_NO_MEMORY.fullmatch(line.typed[place].rstrip(".")) for place in places)
+            if any(HAS_NO_MEMORY.fullmatch(line.typed[place].rstrip(".")) for place in places)
         }
 
     def _is_in_percent(self, place: int) -> bool:

@@ -11,10 +11,10 @@ from scalestudy.results.published.headers import DEVICES, IGNORED, NODES, OTHER,
 from scalestudy.results.published.paces import Pace
 from scalestudy.results.published.phrases import Phrase, words_of
 from scalestudy.results.published.sheet import Sheet
-from scalestudy.results.published.speed_cells import HAS_FAILED, pace_of_cell
+from scalestudy.results.published.speed_cells import pace_of_cell
+from scalestudy.results.published.statuses import HAS_FAILED, HAS_FINISHED
 
 _SAMPLE_CELLS = 50
-_HAS_FINISHED = re.compile(r"finish|done|\bok\b|succe|complet|pass|measured|no errors?", re.IGNORECASE)
 _ONE_OF_EACH = ("series", "experiment", "engine", "model", "device", "dataset", "sync", "epochs", headers.UNIT)
 # Of two columns that both look like device counts, the one whose word comes first here counts the devices.
 _SUREST_FIRST = ("[gtnhix]pu|gcd|accelerator|chip|card", "device", "world|rank|replica")
@@ -65,7 +65,7 @@ def _by_cells(sheet: Sheet, column: int, cells: list[str]) -> Reading:
         return Reading("device" if meaning == DEVICES else SETUP) if is_name else reading
     if meaning == "device" and not sheet.columns(DEVICES) and most(_is_bare_count):
         return Reading(DEVICES)
-    if meaning == headers.STATUS and not any(HAS_FAILED.search(cell) or _HAS_FINISHED.search(cell) for cell in cells):
+    if meaning == headers.STATUS and not any(HAS_FAILED.search(cell) or HAS_FINISHED.search(cell) for cell in cells):
         return Reading(OTHER, label=header)
     if meaning == headers.UNIT and not any(
         headers.read_header(f"speed ({cell})").pace.seconds or headers.read_header(cell).meaning == SPEED

@@ -9,9 +9,6 @@ from scalestudy.results.published.paces import TIME_UNIT, Pace, Scope, pace_in, 
 _NUMBER = r"[.,]?\d(?:[\d.,]|[ '\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d)))*(?:[eE][-+]?\d+)?"
 _DEVIATION = re.compile(rf"\s*(?:\N{{PLUS-MINUS SIGN}}|\+/?-)\s*{_NUMBER}\s*%?")
 _BEFORE = re.compile(r"^(?:[~\N{ALMOST EQUAL TO}']|about |approx\.? )\s*")
-HAS_FAILED = re.compile(
-    r"crash|fail|kill|(?<!no )error|oom|out.of|time.?out|cancel|preempt|abort|running|pending", re.I
-)
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]\d)(?::([0-5]\d))?(\.\d+)?")
 _SPAN = re.compile(rf"({_NUMBER}) ?({TIME_UNIT}|m|d)(?![a-z])\.?(?:,? and|,)? ?", re.IGNORECASE)
 _FIGURE = re.compile(

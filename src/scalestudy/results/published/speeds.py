@@ -18,10 +18,11 @@ from scalestudy.results.published.row_sizes import RowSizes, Size
 from scalestudy.results.published.series_labels import series_columns
 from scalestudy.results.published.shared_baselines import with_shared_baselines
 from scalestudy.results.published.sheet import Sheet
-from scalestudy.results.published.speed_cells import HAS_FAILED, RANGE, is_no_speed, read_cell
+from scalestudy.results.published.speed_cells import RANGE, is_no_speed, read_cell
 from scalestudy.results.published.speed_columns import Columns
 from scalestudy.results.published.speed_rows import OF_COLUMN, SpeedRow
 from scalestudy.results.published.stated_work import stated_work
+from scalestudy.results.published.statuses import HAS_FAILED
 from scalestudy.results.setup import Scaling
 from scalestudy.stats.estimate import NAN
 
