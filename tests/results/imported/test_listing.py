@@ -35,6 +35,12 @@ def test_a_pattern_stays_as_it_was_typed(listed):
     assert run.stated.metrics == (pattern, "mlperf")
 
 
+def test_the_header_tells_the_separator_whatever_the_patterns_hold(listed):
+    pattern = r"(?:step|iter) (?P<step_ms>\d+)"
+    (run,) = listed(f"path, devices, metrics\na.log, 2, {pattern}\n").runs
+    assert (run.name, run.stated.devices, run.stated.metrics) == ("a.log", 2, (pattern,))
+
+
 def test_flags_fill_only_the_empty_cells_and_other_columns_are_axes(listed):
     listing = listed("path,devices,grad_accum,loss_scale,notes\na,1,4,128,x\nb,2,,128,y\n", accumulation=2)
     assert [(run.stated.accumulation, run.labels) for run in listing.runs] == [

@@ -1,6 +1,7 @@
 """A table that lists runs, as people save it.
 
 A published table's reader tidies every cell, which would change a path or a pattern. This one keeps them as typed.
+Its header tells its separator. `core.delimited` goes by all lines, and would take a pattern's `|` for one.
 """
 
 import csv

@@ -7,12 +7,11 @@ from functools import cached_property, partial
 from scalestudy.core.errors import StudyError
 from scalestudy.results.published import headers
 from scalestudy.results.published.grid import Line
-from scalestudy.results.published.paces import MULTIPLES
+from scalestudy.results.published.multiples import number_and_multiple
 from scalestudy.results.published.sheet import Sheet
 
 _MARKS = ".,"  # A table has one of these for its decimals, and may have the other between its thousands.
 _UNIT = re.compile(r"\s*(?:%|(?:img|image|sample|tok|token)s?/s(?:ec)?)$", re.IGNORECASE)
-_MULTIPLE = re.compile(r"(?<=\d) ?([kKMGB])$")
 _FIRST_NUMBER = re.compile(r"[\d.,]*\d")
 _LARGEST_COUNT = 10**9
 
@@ -33,12 +32,6 @@ def _readings(text: str, decimal_marks: Iterable[str] = _MARKS) -> dict[str, flo
         if re.fullmatch(rf"\+?{digits}(?:[eE][-+]?\d{{1,2}})?", text):
             readings[decimal_mark] = float(text.replace(thousands_mark, "").replace(decimal_mark, "."))
     return readings
-
-
-def _without_multiple(text: str) -> tuple[str, float]:
-    """`22.59M` is 22.59 times a million."""
-    multiple = _MULTIPLE.search(text)
-    return (text[: multiple.start()], MULTIPLES[multiple[1].lower()]) if multiple else (text, 1)
 
 
 def parts(text: str) -> list[str]:
@@ -85,7 +78,7 @@ class Figures:
     def read_roughly(self, cell: str) -> float:
         """The first number of a cell. One that is ambiguous is taken to have thousands, as a count would."""
         text = _bare(re.split(r"\s*[(\[]", parts(cell)[0])[0])
-        text, multiple = _without_multiple(text)
+        text, multiple = number_and_multiple(text)
         readings = _readings(text, self._given_mark or _MARKS)
         if not any(readings.values()):
             raise StudyError(f'"{cell}" is not a positive number')
@@ -93,7 +86,7 @@ class Figures:
 
     def read(self, line: Line, column: int, text: str | None = None) -> float:
         """The number in a cell, without its deviation; or the number in `text`, which is a part of that cell."""
-        text, multiple = _without_multiple(_bare(parts(line.cells[column])[0] if text is None else text))
+        text, multiple = number_and_multiple(_bare(parts(line.cells[column])[0] if text is None else text))
         return multiple * self._plain(line, column, text)
 
     def _plain(self, line: Line, column: int, text: str) -> float:

@@ -10,6 +10,7 @@ from scalestudy.layouts.records import Recompute, Transformer
 from scalestudy.results.published.decimals import Figures
 from scalestudy.results.published.layout_cells import Stated, word_value
 from scalestudy.results.published.layout_defaults import BadRow, Row, shape_by_name, transformer_of
+from scalestudy.results.published.multiples import MULTIPLES
 from scalestudy.results.published.rounding import rounding_steps
 from scalestudy.results.published.row_flops import RowFlops
 from scalestudy.results.published.sheet import Sheet
@@ -130,4 +131,4 @@ def _parameters_in(name: str) -> float:
     size = _SIZE_IN_NAME.search(name)
     if size is None or not float(size[1]):
         return NAN
-    return float(size[1]) * (1e9 if size[2].lower() == "b" else 1e6)
+    return float(size[1]) * MULTIPLES[size[2].lower()]

@@ -96,9 +96,9 @@ def _readable(sheet: Sheet, cells: StatedCells) -> dict[int, Stated]:
 
 def _guesses(speeds: list[SpeedRow]) -> list[str]:
     """The defaults on which a figure by scalestudy's convention rests."""
-    counted = [row.flops for row in speeds if row.flops and row.flops.model_tflops > 0]
-    blank = {column for flops in counted for column in flops.lacking}
-    if not all(flops.precision for flops in counted):
+    with_mfu = [row.flops for row in speeds if row.flops and row.flops.model_tflops > 0]
+    blank = {column for flops in with_mfu for column in flops.lacking}
+    if not all(flops.precision for flops in with_mfu):
         blank.add("precision")
     return [f"{column} ({default})" for column, default in DEFAULTS.items() if column in blank]
 

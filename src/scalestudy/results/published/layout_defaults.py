@@ -65,13 +65,13 @@ def devices_of(stated: Stated) -> int:
     if "devices" in stated:
         return int(stated["devices"])
     if "data_parallel" in stated:
-        return int(stated["data_parallel"]) * _devices_of_a_copy(stated)
+        return int(stated["data_parallel"]) * devices_of_a_copy(stated)
     if "nodes" in stated and "devices_per_node" in stated:
         return int(stated["nodes"] * stated["devices_per_node"])
     raise BadRow("it has no `devices`")
 
 
-def _devices_of_a_copy(stated: Stated) -> int:
+def devices_of_a_copy(stated: Stated) -> int:
     return math.prod(stated.get(f"{way}_parallel", 1) for way in ("tensor", "pipeline", "context"))
 
 
@@ -136,8 +136,8 @@ def layout_of(row: Row) -> Layout:
         raise BadRow(f"it has {devices:,} devices, and the most is {MOST_DEVICES:,}")
     tensor, pipeline, context = (row.get(f"{way}_parallel", 1) for way in ("tensor", "pipeline", "context"))
     mesh = f"tensor_parallel {tensor} x pipeline_parallel {pipeline} x context_parallel {context}"
-    data = stated.get("data_parallel", devices // _devices_of_a_copy(stated))
-    if data * _devices_of_a_copy(stated) != devices:
+    data = stated.get("data_parallel", devices // devices_of_a_copy(stated))
+    if data * devices_of_a_copy(stated) != devices:
         if "data_parallel" in stated:
             raise BadRow(f"data_parallel {data} x {mesh} is not its {devices} devices")
         raise BadRow(f"its {devices} devices do not divide by {mesh}")

@@ -6,7 +6,7 @@ from scalestudy.config.devices import Devices, device_named_in
 from scalestudy.layouts.named import plain_name
 from scalestudy.results.published.layout_cells import Stated
 from scalestudy.results.published.layout_columns import BATCHES, MESH, SOFTWARE, SWITCHES
-from scalestudy.results.published.layout_defaults import devices_of, largest_divisor
+from scalestudy.results.published.layout_defaults import devices_of, devices_of_a_copy, largest_divisor
 
 # The rows that are like a wanted one are found by these, in this order.
 _LABELS = (*SOFTWARE, "device", "precision", "model", "sequence_length")
@@ -74,8 +74,7 @@ def _batches(wanted: Stated, common: Stated) -> Stated:
     if global_batch and "accumulation" in added:
         del added["accumulation"]
     if global_batch and "batch_per_device" in added:
-        copy = wanted.get("tensor_parallel", 1) * wanted.get("pipeline_parallel", 1) * wanted.get("context_parallel", 1)
-        sequences = global_batch * copy // devices_of(wanted) // wanted.get("accumulation", 1)
+        sequences = global_batch * devices_of_a_copy(wanted) // devices_of(wanted) // wanted.get("accumulation", 1)
         added["batch_per_device"] = largest_divisor(max(1, sequences), added["batch_per_device"])
         if "accumulation" in wanted:
             del added["batch_per_device"]

@@ -1,10 +1,10 @@
 """The unit of a column of speeds: work in a time or time for some work, and whether it is a device's or the job's."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from scalestudy.results.published.multiples import MULTIPLES, unit_and_multiple
 from scalestudy.results.published.phrases import DEVICE, NODE, Phrase
 
 SAMPLES, TOKENS, TFLOP, STEPS, EPOCHS, RUNS = "samples", "tokens", "TFLOP", "steps", "epochs", "runs"
@@ -38,16 +38,6 @@ _ABBREVIATIONS = {"fps|ips|sps|s per s": SAMPLES, "tps|tgs|t per s": TOKENS, "wp
 _TFLOPS = {"g": 1e-3, "t": 1.0, "p": 1e3, "e": 1e6}
 _NO_WORK = rf"{_A_TIME}|{_A_SPEED}|{TIME_UNIT}|[a-z]"
 _BYTES = "[kmgt]i?b|[kmgt]?(?:byte|bit)s?"
-MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9}
-_POWERS = {"k": 3, "thousand": 3, "m": 6, "million": 6, "b": 9, "billion": 9, "trillion": 12}
-# Only at the start or the end of a unit is a lone letter a multiple. In `YOLO-M img/s` it belongs to the name.
-_MULTIPLE = re.compile(
-    rf"(?:(?:^|[(\[,]|\b(?:in|total|{_A_SPEED}) )\s*(?P<letter>[kmb])(?=[ )\]]|$))|_(?P<last>[kmb])$|"
-    r"(?:\bin )?(?P<word>thousand|[mb]illion|trillion)s?(?: of\b)?|"
-    r"(?<![\w.-])(?:x ?)?(?:(?:10\^|1e|10(?=[³⁴⁵⁶⁹]))(?P<power>[\d³⁴⁵⁶⁹]\d?)|"
-    r"1(?P<zeros>(?:,?000)+)s?(?=[)\]]| [a-z]+ ?/))",
-    re.IGNORECASE,
-)
 
 
 class Scope(StrEnum):
@@ -105,7 +95,7 @@ def seconds_in(unit: str) -> float:
 def pace_in(text: str) -> tuple[Pace | None, Phrase]:
     """The pace that a text states, if it states one, and its other words."""
     text = re.sub(r"\b([km])(?=tok|im[ag]|sampl|word)", r"\1 ", text, flags=re.IGNORECASE)
-    multiple, others = _without_multiple(text)
+    others, multiple = unit_and_multiple(text)
     rate, phrase = _pace_in(others)
     if rate and not rate.is_time:
         return replace(rate, amount=rate.amount * multiple), phrase
@@ -212,16 +202,3 @@ def _amount(text: str | None) -> float:
     if not text:
         return 1.0
     return float(text.rstrip("kmb") or 1) * MULTIPLES.get(text[-1], 1) or 1.0
-
-
-def _without_multiple(text: str) -> tuple[float, str]:
-    """The number by which a rate's figures are to be multiplied, and the other words."""
-    match = _MULTIPLE.search(text)
-    if match is None:
-        return 1.0, text
-    if word := match["letter"] or match["last"] or match["word"]:
-        power = _POWERS[word.lower()]
-    else:
-        power = int(unicodedata.normalize("NFKC", match["power"])) if match["power"] else match["zeros"].count("0")
-    start, end = match.span("letter") if match["letter"] else match.span()
-    return 10.0**power, f"{text[:start]} {text[end:]}"

@@ -115,39 +115,51 @@ class _Rows:
         ]
 
     def _pools_no_rows(self, dropped: list[int], more: list[int]) -> bool:
+        """Whether rows that differ stay apart, and do not become repeats, if `more` columns are dropped."""
         return self._points(self.labels_without([*dropped, *more])) == self._points(self.labels_without(dropped))
 
     def following_the_count(self) -> list[int]:
-        """The columns that would part rows which belong to one series."""
-        sheet, set_ups = self._sheet, self._free(SETUP, RUN_NAME)
-        dropped = self._worded(self._free(RUN_NAME), label_words.are_names_of_repeats)
-        of_scale = self._worded(set_ups, label_words.differ_only_in_scale)
-        dropped += of_scale if self._pools_no_rows(dropped, of_scale) else []
-        if self._spans_counts(self.labels_without(dropped)) or not self._spans_counts({}):
-            return dropped
+        """The columns that would part rows which belong to one series.
 
+        Names of repeats, and words for the scale such as `Single GPU`, are never labels. Any other column is dropped
+        only if the table has several device counts, and no series would have two of them.
+        """
+        dropped = self._worded(self._free(RUN_NAME), label_words.are_names_of_repeats)
+        of_scale = self._worded(self._free(SETUP, RUN_NAME), label_words.differ_only_in_scale)
+        if self._pools_no_rows(dropped, of_scale):
+            dropped += of_scale
+        has_several_counts = self._spans_counts({})
+        if has_several_counts and not self._spans_counts(self.labels_without(dropped)):
+            return self._until_counts_join(dropped)
+        return dropped
+
+    def _until_counts_join(self, dropped: list[int]) -> list[int]:
+        """With the first set of further columns that gives a series two counts. Unknown words are left to the user."""
+        sheet = self._sheet
         # The time of a whole run grows with its epochs. Any other speed does not.
         epochs = [] if self._times_runs else self._free("epochs")
         meshes = [column for column in self._free(OTHER) if column_named(sheet.header[column]) in MESH]
-        following = [*epochs, *meshes, *self._worded(set_ups, label_words.differ_only_in_strategy)]
+        strategies = self._worded(self._free(SETUP, RUN_NAME), label_words.differ_only_in_strategy)
+        harmless = [*epochs, *meshes, *strategies]
+        for more in (epochs, [], harmless):
+            if joining := self._joining_counts(dropped, more):
+                return joining
         unknown = [
             column
-            for column in (*set_ups, *self._free(OTHER))
-            if is_text(sheet, column)
-            and not column_named(sheet.header[column])
-            and column not in (*dropped, *following)
+            for column in (*self._free(SETUP, RUN_NAME), *self._free(OTHER))
+            if is_text(sheet, column) and not column_named(sheet.header[column]) and column not in (*dropped, *harmless)
         ]
-        without_figures = [*dropped, *self._figures()]
-        for more in (epochs, [], following, [*following, *unknown]):
-            for base in (dropped, without_figures):
-                if self._pools_no_rows(base, more) and self._spans_counts(self.labels_without([*base, *more])):
-                    if unknown and {*unknown} <= {*more}:
-                        raise _parted(
-                            sheet,
-                            [column for column in unknown if len({line.cells[column] for line in sheet.lines}) > 1],
-                        )
-                    return [*base, *more]
+        if self._joining_counts(dropped, [*harmless, *unknown]):
+            varying = [column for column in unknown if len({line.cells[column] for line in sheet.lines}) > 1]
+            raise _parted(sheet, varying)
         return dropped
+
+    def _joining_counts(self, dropped: list[int], more: list[int]) -> list[int]:
+        """Both sets of columns, and the results too if need be, if a series has two counts without them. Else none."""
+        for others in (dropped, [*dropped, *self._figures()]):
+            if self._pools_no_rows(others, more) and self._spans_counts(self.labels_without([*others, *more])):
+                return [*others, *more]
+        return []
 
 
 def _parted(sheet: Sheet, columns: list[int]) -> Unclear:

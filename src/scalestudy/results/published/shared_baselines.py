@@ -38,7 +38,7 @@ def with_shared_baselines(sheet: Sheet, speeds: list[SpeedRow]) -> list[SpeedRow
             serving = [lender for lender in lenders if serves(lender, series)]
             if len(serving) == 1:
                 baseline = _on_fewest_devices(serving[0])
-                result += [row._replace(labels=series[0].labels) for row in baseline]
+                result += _lent_to(series, baseline)
                 if len(baseline) == len(serving[0]):
                     lent.update(row.line for row in baseline)
                 place = sheet.place(baseline[0].line)
@@ -47,6 +47,19 @@ def with_shared_baselines(sheet: Sheet, speeds: list[SpeedRow]) -> list[SpeedRow
                 )
         result += [row for row in alike if row.line not in lent]  # It would be a series with no speedup.
     return sorted(result, key=lambda row: (row.line, row.column))
+
+
+def from_other_interconnects(on_one_device: list[SpeedRow], series: Series) -> Series:
+    """A baseline for a series that lacks one. One device uses no interconnect, so a run with any other serves."""
+    return _lent_to(series, [row for row in on_one_device if _apart_from_link(row) == _apart_from_link(series[0])])
+
+
+def _apart_from_link(row: SpeedRow) -> tuple[dict[str, str], str]:
+    return {name: text for name, text in row.labels.items() if name != "interconnect"}, row.unit
+
+
+def _lent_to(series: Series, baseline: Series) -> Series:
+    return [row._replace(labels=series[0].labels) for row in baseline]
 
 
 def _on_fewest_devices(series: Series) -> Series:

@@ -13,6 +13,7 @@ from scalestudy.core.words import counted
 from scalestudy.layouts.records import GIB
 from scalestudy.results.columns import AXES, axis_columns
 from scalestudy.results.published.series_of_layouts import LAYOUT_AXES, LayoutSeries, series_of_layouts
+from scalestudy.results.published.shared_baselines import from_other_interconnects
 from scalestudy.results.published.speed_rows import SpeedRow
 from scalestudy.results.row_series import RowSeries, sorted_into_series
 from scalestudy.results.run import Footprint, Place, Run, Status, Timings, Usage
@@ -62,9 +63,7 @@ def _runs_without_layouts(rows: Sequence[SpeedRow], baseline_devices: int | None
     for alike in grouped(rows, lambda row: (tuple(row.labels.items()), row.unit)):
         first = alike[0]
         if baseline_devices in (1, ONE_OR_FEWEST) and all(row.devices > 1 for row in alike):
-            # One device uses no interconnect, so any one serves.
-            borrowed = (row for row in on_one_device if _apart_from_link(row) == _apart_from_link(first))
-            alike += [row._replace(labels=first.labels) for row in borrowed]
+            alike += from_other_interconnects(on_one_device, alike)
         count = baseline_devices or min(row.devices for row in alike)
         if count == 1 and (first.flops or first.unit == "tokens"):
             count = min(row.devices for row in alike)
@@ -74,10 +73,6 @@ def _runs_without_layouts(rows: Sequence[SpeedRow], baseline_devices: int | None
             key = _series_key(series, varying, show_batch=has_twin)
             runs += [_run(row, key, series, varying) for row in series.baseline + series.others]
     return runs
-
-
-def _apart_from_link(row: SpeedRow) -> tuple[dict[str, str], str]:
-    return {name: text for name, text in row.labels.items() if name != "interconnect"}, row.unit
 
 
 def _checked_series(rows: list[SpeedRow], baseline_devices: int) -> Iterator[RowSeries[SpeedRow]]:

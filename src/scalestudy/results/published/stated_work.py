@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scalestudy.results.published.grid import Line
 from scalestudy.results.published.headers import IMAGE_SIZE, PARAMETERS, PRECISION
-from scalestudy.results.published.paces import MULTIPLES
+from scalestudy.results.published.multiples import MULTIPLES
 from scalestudy.results.published.sheet import Sheet
 
 _PRECISION = re.compile(r"(?<![a-z0-9])(?:(?:fp|bf|tf|b?float)(?:8|16|32)|amp)(?![a-z0-9])", re.IGNORECASE)
