@@ -71,6 +71,14 @@ def test_an_overlap_is_no_doubt_if_a_run_alone_was_no_faster(factor, is_doubted)
     assert ("shared_fabric" in first_screen_doubts(findings)) == is_doubted
 
 
+def test_a_run_whose_wait_for_data_was_not_timed_does_not_hide_the_wait_of_the_others():
+    def changes(cell):
+        return {"outcome": {"step_seconds": 1.0, "input_seconds": 0.2 if cell.seed == 0 else None}}
+
+    points = findings_of(study(SPEED), machine(changes)).scaling
+    assert [(point.input_share, point.input_bound) for point in points] == [(0.2, True)] * 2
+
+
 def test_cells_that_waited_for_their_turn_on_one_machine_did_not_overlap():
     """Their `wall_seconds` include the wait."""
 

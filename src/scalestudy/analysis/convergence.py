@@ -135,8 +135,8 @@ def _convergence_point(point: PointRuns) -> ConvergencePoint:
         **point.point_fields(_count(point.own)),
         doubts=each_once(ratio_doubts(point.own, point.baseline), of_scores, of_speedup),
         remarks=tuple(remarks),
-        test_accuracy=_test_accuracy(done),
-        test_loss=mean_of_known(run.scores.test_loss for run in done),
+        test_accuracy=_test_score(done, "test_accuracy"),
+        test_loss=_test_score(done, "test_loss"),
         val_accuracy=mean_of_known(run.learning.val_accuracy for run in done),
         val_loss=mean_of_known(run.learning.val_loss for run in done),
         spread=ScoreSpread.of(done),
@@ -173,10 +173,10 @@ def _count(repeats: Repeats) -> int:
     return sum(run.repeats for run in repeats.measured)
 
 
-def _test_accuracy(done: list[Run]) -> float:
+def _test_score(done: list[Run], name: str) -> float:
     """A published row may stand for several runs."""
-    scored = [run for run in done if not math.isnan(run.scores.test_accuracy)]
-    return fmean([run.scores.test_accuracy for run in scored], [run.repeats for run in scored]) if scored else NAN
+    scored = [run for run in done if not math.isnan(getattr(run.scores, name))]
+    return fmean([getattr(run.scores, name) for run in scored], [run.repeats for run in scored]) if scored else NAN
 
 
 def _speedup_over_configured(point: PointRuns) -> Estimate:

@@ -131,8 +131,9 @@ def _mean_figures(runs: list[Run]) -> dict[str, float]:
 
 
 def _input_share(runs: list[Run]) -> float:
-    waits = known(run.timings.input_seconds for run in runs)
-    return sum(waits) / sum(known(run.timings.step_seconds for run in runs)) if waits else NAN
+    """Of the runs whose wait was timed."""
+    timed = [run.timings for run in runs if run.timings.input_seconds >= 0 and run.timings.step_seconds > 0]
+    return sum(each.input_seconds for each in timed) / sum(each.step_seconds for each in timed) if timed else NAN
 
 
 def _step_timings(of_runs: list[Timings]) -> Timings:
@@ -170,7 +171,7 @@ def _input(repeats: Repeats, on_synthetic: Repeats | None) -> _Input:
 
 
 def _causes_above_ideal(setup: Setup, baseline: Setup, efficiency: Estimate) -> Iterator[str]:
-    """The harmless ones."""
+    """The harmless reasons that there may be for an efficiency above 100%."""
     if setup.splits_update:
         yield "the sync also splits the optimiser's work, which the baseline does whole"
     batch, baseline_batch = setup.batch_per_device or 0, baseline.batch_per_device or 0

@@ -300,6 +300,12 @@ def test_losses_by_batch_are_judged_for_parity(saved, header, scores):
     assert table["parity"].tolist() == ["baseline", "holds", "fails"]
 
 
+def test_a_mean_loss_counts_each_run_of_its_rows(saved):
+    text = "global batch,val loss,runs\n256,2.0 ± 0.01,9\n256,3.0 ± 0.01,1\n1024,2.2 ± 0.01,5"
+    assert main(["audit", str(saved(text)), "--out", "out"]) == 0
+    assert pd.read_csv("out/convergence.csv")["test_loss"].tolist() == pytest.approx([2.1, 2.2])
+
+
 def test_scores_take_their_counts_and_their_accumulation(saved):
     path = saved("devices,batch per GPU,accumulation,top1 err\n16 P100s,32,2,24%\n64 P100s,32,1,25%")
     scores = Published.read([path], None).scores
