@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scalestudy.analysis.forecast.device_speeds import plain_name
+from scalestudy.analysis.forecast.device_speeds import letters_and_digits
 from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.config.devices import Devices, device_named_in
 from scalestudy.core.cell import SERVER_SYNCS
@@ -27,7 +27,7 @@ _STANDARD_PARAMETERS = {
 
 
 class Load(NamedTuple):
-    """That of one series on one device model."""
+    """How heavy on communication one series is, on one device model."""
 
     bytes_per_second: float  # NaN if it is not known.
     is_lower_bound: bool  # The batch is not stated, or the sync sends weights too.
@@ -75,4 +75,4 @@ def _gradient_bytes(line: list[ScalingPoint]) -> float:
         if point.timings.bytes_per_step > 0 and point.setup.devices > 1:
             has_servers = point.setup.algorithm.sync in SERVER_SYNCS
             return point.timings.bytes_per_step / (2 if has_servers else all_reduce_bytes(1, point.setup.devices))
-    return FLOAT_BYTES * 1e6 * _STANDARD_PARAMETERS.get(plain_name(line[0].setup.model), math.nan)
+    return FLOAT_BYTES * 1e6 * _STANDARD_PARAMETERS.get(letters_and_digits(line[0].setup.model), math.nan)

@@ -13,7 +13,7 @@ from scalestudy.layouts.records import LayoutRun
 from scalestudy.results.published.shipped import ShippedRun, shipped_runs
 from scalestudy.stats.estimate import NAN
 
-# A run is of the like if it is within these factors.
+# Two runs are alike if they are within these factors of each other.
 NEAR_PARAMETERS, NEAR_SEQUENCE, NEAR_DEVICES = 2, 2, 8
 MOST_LIKE_RUNS = 3
 _CHIPS = {"A100": "A100", "H100": "H100", "H200": "H100", "GH200": "H100"}  # The last three have the same arithmetic.
@@ -55,7 +55,7 @@ class Result(NamedTuple):
 
     @property
     def kind(self) -> tuple[str, str]:
-        """What a run of the like must share: the chip, which is empty if none was published, and the bits."""
+        """What runs that are alike must share: the chip, which is empty if none was published, and the bits."""
         words = re.findall(r"[A-Z\d]+", self.device.upper())
         is_whole = "MIG" not in words and " + " not in self.device
         chip = next((_CHIPS[word] for word in words if word in _CHIPS and is_whole), "")
@@ -72,7 +72,7 @@ class LikeRun(NamedTuple):
 
 @dataclass(frozen=True)
 class Beside:
-    """The fastest of the user's set-ups of one task, and the published runs of the like, nearest first."""
+    """The fastest of the user's set-ups of one task, and the published runs that are like it, nearest first."""
 
     point: ScalingPoint
     result: Result

@@ -4,13 +4,16 @@ import argparse
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from scalestudy.cli import advise_text
 from scalestudy.cli.advise_config import STUDY_NAME, Measuring, is_built_in, measuring, precision_to_measure
 from scalestudy.cli.advise_question import Question, question_from
 from scalestudy.cli.advise_text import Row
-from scalestudy.cli.layout_answers import Answering, full_run_asked, print_csv
-from scalestudy.cli.layout_sources import Measurements, tell
+from scalestudy.cli.goal_arguments import full_run_without_dataset
+from scalestudy.cli.layout_answers import Answering, print_csv
+from scalestudy.cli.layout_sources import Measurements
+from scalestudy.cli.remarks import tell
 from scalestudy.config.devices import load_devices
 from scalestudy.core.errors import StudyError
 from scalestudy.core.grouping import by_key
@@ -69,7 +72,7 @@ class _Search:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    full_run = full_run_asked(arguments)
+    full_run = full_run_without_dataset(arguments)
     measured = Measurements(load_devices(arguments.devices_file), arguments.decimal, columns=arguments.column)
     for path in arguments.sources:
         measured.add(path)
@@ -88,10 +91,10 @@ def run(arguments: argparse.Namespace) -> None:
 
     answering = Answering(measured.evidence, full_run, arguments.price)
     to_measure = {
-        count: fastest_first(one for one in of_count if is_built_in(one.run))[: arguments.measure]
+        count: fastest_first(forecast for forecast in of_count if is_built_in(forecast.run))[: arguments.measure]
         for count, of_count in forecasts.items()
     }
-    config, remarks = _config(question, [one for of_count in to_measure.values() for one in of_count], arguments)
+    config, remarks = _config(question, list(chain(*to_measure.values())), arguments)
     rows = {count: _rows(best[count], to_measure[count] if config else [], answering) for count in best}
     if arguments.csv:
         tell([*why_none.values(), *([] if measured.evidence.timed else [advise_text.ONLY_PRIORS])])
@@ -107,7 +110,8 @@ def _rows(best: list[Forecast], to_measure: list[Forecast], answering: Answering
     """The best of a count, and then those of the config that are not among them."""
     ranked = [Row(rank, answering.answer(forecast)) for rank, forecast in enumerate(best, start=1)]
     layouts = {forecast.run.layout for forecast in best}
-    return ranked + [Row(None, answering.answer(one)) for one in to_measure if one.run.layout not in layouts]
+    others = [forecast for forecast in to_measure if forecast.run.layout not in layouts]
+    return ranked + [Row(None, answering.answer(forecast)) for forecast in others]
 
 
 def _columns(row: Row, answering: Answering) -> dict[str, object]:

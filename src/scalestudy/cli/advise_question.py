@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scalestudy.cli.layout_arguments import MOST_COUNTS
-from scalestudy.cli.layout_sources import Measurements, tell
+from scalestudy.cli.layout_sources import Measurements
+from scalestudy.cli.remarks import tell
 from scalestudy.config.devices import OWN_FILE, device_named_in, peak_tflops, unknown_device
 from scalestudy.core.errors import StudyError
 from scalestudy.layouts.config_json import read_transformer

@@ -1,12 +1,12 @@
 """`scalestudy import`."""
 
 import argparse
-import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from scalestudy.cli.published import terms_from, what_if_from
+from scalestudy.cli.remarks import tell
 from scalestudy.config.convergence_keys import Target
 from scalestudy.core.errors import StudyError
 from scalestudy.report.imported import findings_of_imported, write_imported
@@ -31,22 +31,17 @@ def run(arguments: argparse.Namespace) -> None:
     listing = _listing(arguments)
     _check_out(out, [*arguments.paths, *(listed.path for listed in listing.runs)])
     collection = Collection.read(listing)
-    _tell(f"{name} cannot be read: {cause}" for name, cause in collection.unread)
-    _tell(f"{name} is left out: {cause}" for name, cause in collection.copies)
+    tell(f"{name} cannot be read: {cause}" for name, cause in collection.unread)
+    tell(f"{name} is left out: {cause}" for name, cause in collection.copies)
     if not collection.runs:
         raise StudyError("no run could be read, so there is no report")
     judging = Judging(Target(**arguments.target) if arguments.target else None, arguments.parity_margin)
     findings = findings_of_imported(out.resolve().name, collection, arguments.baseline_devices, judging, what_if)
     findings = replace(findings, terms=terms)
     assert findings.imported is not None
-    _tell(findings.imported.remarks)
+    tell(findings.imported.remarks)
     write_imported(findings, out, what_if.devices_per_node)
     print(f"{terminal_summary(findings)}\nReport: {(out / 'report.html').absolute()}")
-
-
-def _tell(messages: Iterable[str]) -> None:
-    for message in messages:
-        print(f"scalestudy: {message}", file=sys.stderr)
 
 
 def _listing(arguments: argparse.Namespace) -> Listing:

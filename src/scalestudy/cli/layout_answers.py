@@ -1,6 +1,5 @@
 """A forecast with its budget and its doubts, and its columns in the CSV of `advise` and of `predict --at`."""
 
-import argparse
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,20 +8,11 @@ from typing import Any, NamedTuple
 from scalestudy.analysis.budget_sums import Bill, bill_for
 from scalestudy.analysis.forecast.caveats import Caveats
 from scalestudy.analysis.layout_evidence import KnownEvidence, gap_doubts
-from scalestudy.cli.goal_arguments import check_epoch_size, check_price, full_run_from
 from scalestudy.core.full_run import FullRun
 from scalestudy.layouts.model import Forecast
 from scalestudy.layouts.ranking import layout_words
 from scalestudy.results.speed import Speed, Unit
 from scalestudy.stats.estimate import Estimate
-
-
-def full_run_asked(arguments: argparse.Namespace) -> FullRun | None:
-    full_run = full_run_from(arguments)
-    check_price(arguments, has_goal=full_run is not None)
-    if full_run:
-        check_epoch_size(full_run)
-    return full_run
 
 
 class Answer(NamedTuple):

@@ -1,32 +1,27 @@
 """The measured runs that `advise` and `predict --at` start from: tables, reports and studies."""
 
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from scalestudy.analysis.layout_evidence import KnownEvidence, LayoutEvidence
 from scalestudy.analysis.layout_runs import MeasuredLayout
+from scalestudy.cli.remarks import tell
 from scalestudy.config.devices import Devices
 from scalestudy.core.errors import StudyError
 from scalestudy.core.words import counted
 from scalestudy.layouts.records import LayoutRun
-from scalestudy.results.doubts import Doubt, DoubtKind
+from scalestudy.results.doubts import Doubt, DoubtKind, has_kind, kinds_in
 from scalestudy.results.published.column_flags import ColumnFlag
 from scalestudy.results.published.layout_runs import LayoutRow, read_layouts, stated_by
 from scalestudy.results.published.sheet import Sheet
 from scalestudy.results.published.sheet_reader import check_used, read_sheet
 from scalestudy.results.published.uses import uses_of
 from scalestudy.stats.estimate import NAN
+from scalestudy.store.root import STUDY_FILE
 
 _GB_IN_GIB = 1.08  # A table may count in GB of 10^9 bytes.
-_STUDY_FILE = "study.h5"
 _CONFIG_SUFFIXES = (".yaml", ".yml")
-
-
-def tell(remarks: Iterable[str]) -> None:
-    for remark in dict.fromkeys(remarks):
-        print(f"scalestudy: {remark}", file=sys.stderr)
 
 
 @dataclass
@@ -74,7 +69,7 @@ class Measurements:
         from scalestudy.analysis.from_tables import layouts_from, network_from
         from scalestudy.results.stored import StoredReport
 
-        reports = list(path.glob(f"results/*/{_STUDY_FILE}"))  # A study folder stands for its only report.
+        reports = list(path.glob(f"results/*/{STUDY_FILE}"))  # A study folder stands for its only report.
         tables = StoredReport.read(reports[0].parent if len(reports) == 1 else path).tables
         try:
             evidence = LayoutEvidence(layouts_from(tables["layouts"], self.devices), network_from(tables["network"]))
@@ -95,7 +90,7 @@ class Measurements:
     def _add_table(self, path: Path) -> None:
         sheet = self.sheet(path)
         table = read_layouts(sheet, self.devices, self.decimal, earlier=self.rows)
-        usable = [row for row in table.rows if row.has_result and DoubtKind.UNRELIABLE not in _doubt_kinds(row)]
+        usable = [row for row in table.rows if row.has_result and not has_kind(_doubts(row), DoubtKind.UNRELIABLE)]
         if not usable:
             raise StudyError(f'{path} has no measured run; head a column of speeds "tokens_per_second"')
         for row in usable:
@@ -122,10 +117,6 @@ def _impossibility(run: LayoutRun) -> str:
     return ""
 
 
-def _doubt_kinds(row: LayoutRow) -> list[DoubtKind]:
-    marked = row.stated.get("doubts", "").split()
-    return [kind for kind in DoubtKind if kind in marked] if marked else []
-
-
 def _doubts(row: LayoutRow) -> tuple[Doubt, ...]:
-    return tuple(Doubt(kind, f"the table marks a speed as {kind.words}") for kind in _doubt_kinds(row))
+    kinds = kinds_in(row.stated.get("doubts", ""))
+    return tuple(Doubt(kind, f"the table marks a speed as {kind.words}") for kind in kinds)

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from scalestudy.cli.found_hardware import hardware_for
-from scalestudy.cli.goal_arguments import check_epoch_size, check_price, full_run_from
+from scalestudy.cli.goal_arguments import full_run_without_dataset
 from scalestudy.cli.init import missing_files
 from scalestudy.cli.run import run_study
 from scalestudy.config.load import DEFAULT_CONFIG, SITE_FILE, validate
@@ -81,11 +81,9 @@ def study_of(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _goal(arguments: argparse.Namespace) -> dict[str, Any]:
     """The config's `goal`, if the flags give one."""
-    full_run = full_run_from(arguments)
-    check_price(arguments, has_goal=full_run is not None)
+    full_run = full_run_without_dataset(arguments)
     if full_run is None:
         return {}
-    check_epoch_size(full_run)
     names = (full_run.unit, "dataset_samples", "dataset_tokens", "runs")
     given = {name: getattr(arguments, name) for name in names if getattr(arguments, name)}
     return {"goal": {name: int(value) if value % 1 == 0 else value for name, value in given.items()}}

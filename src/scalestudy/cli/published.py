@@ -1,7 +1,6 @@
 """`scalestudy audit` and `scalestudy predict`."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,8 @@ import pandas as pd
 from scalestudy.analysis.budget import EpochSizes, Terms
 from scalestudy.analysis.forecast.scenarios import WhatIf
 from scalestudy.analysis.forecast.workloads import workloads
-from scalestudy.cli.goal_arguments import check_epoch_size, check_price, full_run_from
+from scalestudy.cli.goal_arguments import check_price, full_run_from, full_run_without_dataset
+from scalestudy.cli.remarks import tell
 from scalestudy.core.errors import StudyError
 from scalestudy.core.keys import UNKNOWN
 from scalestudy.report import audit as audit_findings
@@ -46,12 +46,8 @@ def what_if_from(arguments: argparse.Namespace, devices_per_node: int | None = N
 
 def terms_from(arguments: argparse.Namespace, what_if: WhatIf) -> Terms | None:
     """For figures that come without a study, and so without a dataset."""
-    full_run = full_run_from(arguments)
-    check_price(arguments, has_goal=full_run is not None)
-    if full_run is None:
-        return None
-    check_epoch_size(full_run)
-    return Terms(full_run, what_if)
+    full_run = full_run_without_dataset(arguments)
+    return Terms(full_run, what_if) if full_run else None
 
 
 def _read(arguments: argparse.Namespace) -> tuple[Published, Findings]:
@@ -60,18 +56,16 @@ def _read(arguments: argparse.Namespace) -> tuple[Published, Findings]:
     published = Published.read(
         arguments.tables, arguments.decimal, arguments.devices_file, flags, arguments.devices_per_node
     )
-    for uses in published.uses:
-        print("scalestudy:", "\n".join(uses.lines()), file=sys.stderr)
+    tell("\n".join(uses.lines()) for uses in published.uses)
     findings = audit_findings.of_speeds(published, arguments.tables, arguments.baseline_devices)
     assert findings.claim is not None
-    for remark in findings.claim.remarks:
-        print(f"scalestudy: {remark}", file=sys.stderr)
+    tell(findings.claim.remarks)
     return published, findings
 
 
 def predict(arguments: argparse.Namespace) -> None:
     if arguments.at:
-        from scalestudy.cli.layouts import predict_at
+        from scalestudy.cli.predict_at import predict_at
 
         predict_at(arguments)
         return
@@ -102,9 +96,8 @@ def predict(arguments: argparse.Namespace) -> None:
     terms = terms_of(config, what_if, sizes, full_run)
     check_price(arguments, has_goal=terms is not None)
     predicted = predict_or_refuse(workloads(findings.scaling, findings.network, findings.layouts), what_if)
-    refused = ((prediction.setup.series, prediction.note) for prediction in predicted if not prediction.speed.is_known)
-    for series, why in dict.fromkeys(refused):
-        print(f"scalestudy: {series} is not predicted: {why}", file=sys.stderr)
+    refused = (prediction for prediction in predicted if not prediction.speed.is_known)
+    tell(f"{prediction.setup.series} is not predicted: {prediction.note}" for prediction in refused)
     table = predictions_table(predicted, findings, terms, needs_bill=full_run is not None)
     print(as_csv(_for_the_terminal(table, [axis.header for axis in findings.axes])), end="")
 

@@ -15,6 +15,7 @@ from scalestudy.layouts.rates import Hardware
 from scalestudy.layouts.records import LayoutRun, Link
 from scalestudy.layouts.regression import Cases, Formula, Regression
 from scalestudy.stats.estimate import NAN
+from scalestudy.stats.holding_out import most_devices_kept
 
 _REACH = 1.75  # Deviations to each end of a 90% range. It is 1.64 for errors without heavy tails.
 _TRUST = 8  # The number of runs left out that count as much, for the width of a range, as the fit's own belief.
@@ -132,13 +133,9 @@ class Fitted:
 
 def _left_out(runs: Sequence[LayoutRun]) -> list[LayoutRun]:
     """Those on the one or two largest counts; or some of the layouts, if there is only one count."""
-    counts = sorted({run.layout.devices for run in runs})
+    counts = {run.layout.devices for run in runs}
     if len(counts) > 1:
-        last_kept = counts[-3 if len(counts) > 3 else -2]
-        # A fit that has seen no network is a poor test of one that has, so keep a count that uses it if there are two.
-        on_network = sorted({run.layout.devices for run in runs if run.nodes > 1})
-        if len(on_network) > 1:
-            last_kept = max(last_kept, on_network[0])
+        last_kept = most_devices_kept(counts, (run.layout.devices for run in runs if run.nodes > 1))
         return [run for run in runs if run.layout.devices > last_kept]
     setups = list(dict.fromkeys(run.setup for run in runs))
     hidden = set(setups[1::_LEFT_OUT_SHARE])

@@ -11,8 +11,9 @@ LIKELY_TO_FIT = 0.9  # A layout with less of a chance gets a warning.
 
 def fastest_first(forecasts: Iterable[Forecast], with_twins: bool = False) -> list[Forecast]:
     """Those that may fit. Twins divide the model alike, and the one that is shown is both fast and likely to fit."""
-    fitting = [one for one in forecasts if one.fits is not False and one.tokens_per_second.is_known]
-    fitting = [one for one in fitting if one.fits] or fitting  # Where the memory's size is unknown, some are left open.
+    possible = [each for each in forecasts if each.fits is not False and each.tokens_per_second.is_known]
+    # Where the memory's size is unknown, some are left open.
+    fitting = [forecast for forecast in possible if forecast.fits] or possible
     if not with_twins:
         fitting = [max(twins, key=_expected_speed) for twins in grouped(fitting, _division)]
     return sorted(fitting, key=lambda forecast: -forecast.tokens_per_second.value)

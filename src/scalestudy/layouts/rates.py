@@ -99,9 +99,7 @@ def _between(run: LayoutRun, links: dict[int, float]) -> tuple[float, float] | N
 def _usual_flops(runs: list[LayoutRun]) -> float:
     """The half-precision peak at which the best of these runs would have a usual MFU."""
     return max(
-        run.tokens_per_second
-        * run.model.flops_per_token(run.sequence_length)
-        / run.layout.devices
+        run.flops_per_device_at(run.tokens_per_second)
         / (1 if run.device.is_cpu else min(1.3, _OVER_HALF_PRECISION.get(run.precision, 1)))
         / _USUAL_MFU
         for run in runs

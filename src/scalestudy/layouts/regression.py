@@ -207,8 +207,8 @@ class Regression:
             return float(value), slope + normals
 
         start = np.zeros(2 + len(WANDERS))
-        found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(-4, 5)] * len(start), tol=1e-4)
-        return Stray.of(found.x)
+        fit = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(-4, 5)] * len(start), tol=1e-4)
+        return Stray.of(fit.x)
 
     def _fit_beside_stray(self) -> Floats:
         """Moves the parameters to where they explain the changes from run to run. Gives their covariance."""

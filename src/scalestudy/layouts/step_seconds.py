@@ -51,9 +51,7 @@ class StepParameters(Parameters):
     exposed_sharding: Floats = share_around(0.12, 1)
     exposed_gradients: Floats = share_around(0.35, 1.3)
     # Waiting.
-    unbalanced_head: Floats = share_around(
-        0.7, 1.5
-    )  # The share of the output layer that a pipeline's last stage bears alone.
+    unbalanced_head: Floats = share_around(0.7, 1.5)  # The share of the output layer that the last stage bears alone.
     bubble: Floats = around(1, 0.2)  # A factor on the time in which a pipeline fills and drains.
     stage_seconds: Floats = around(2e-4, 1.5)  # To hand a micro-batch on.
     jitter: Floats = around(0.009, 0.7)  # The wait for the slowest node, for each doubling of their number.

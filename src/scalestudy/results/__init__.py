@@ -1,1 +1,1 @@
-"""Runs and their columns, and the ways in: stored cells and published tables."""
+"""Runs and their columns, and the ways in: stored cells, imported logs and published tables."""

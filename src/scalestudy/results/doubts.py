@@ -154,6 +154,12 @@ def kinds_of(doubts: Iterable[Doubt]) -> str:
     return " ".join(dict.fromkeys(doubt.kind for doubt in doubts))
 
 
+def kinds_in(text: str) -> list[DoubtKind]:
+    """Those that a `doubts` column names. A later release's kinds are passed over."""
+    words = text.split()
+    return [kind for kind in DoubtKind if kind in words]
+
+
 def note_of(doubts: Iterable[Doubt], remarks: Iterable[str] = ()) -> str:
     """The text of a `note` column. Unreliable timings are left out, as they have a column of their own."""
     texts = [doubt.text for doubt in doubts if doubt.kind is not DoubtKind.UNRELIABLE]

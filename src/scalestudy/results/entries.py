@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
+from scalestudy.config.convergence_keys import Target
 from scalestudy.config.experiments import LAYOUT_AXES, Experiment, finds_layout
 from scalestudy.core.cell import AUTO, SYNTHETIC, Cell
 from scalestudy.core.keys import UNKNOWN, Algorithm, Role
@@ -89,7 +90,7 @@ def _setup_of_cell(entry: Entry, experiment: Experiment) -> Setup:
         tuning=entry.tuning,
         tuning_faults=entry.tuning_faults,
         open_ends=entry.open_ends,
-        target=_goal(experiment),
+        target=goal_of(experiment.target),
         parity_margin=experiment.parity_margin,
         loss_margin=experiment.loss_margin,
         precision_goal=experiment.precision_goal,
@@ -119,6 +120,5 @@ def _data(entry: Entry) -> Data:
     return Data(DataKind.REAL, name)
 
 
-def _goal(experiment: Experiment) -> Goal | None:
-    target = experiment.target
+def goal_of(target: Target | None) -> Goal | None:
     return Goal(target.score_name, target.value, target.metric.higher_is_better) if target else None

@@ -33,8 +33,8 @@ class BestLayout:
     possible_layouts: int
     memory_limit_bytes: int  # Of each CPU device. 0 for GPUs.
     probes: Sequence[TriedLayout]  # Those of its family.
-    awaited: Sequence[str]  # The cells without a result that hold it up. None once it is complete.
-    timed: Sequence[TriedLayout]  # From the winner down. None until it is complete.
+    awaited: Sequence[str]  # The cells without a result that hold it up. Empty once it is complete.
+    timed: Sequence[TriedLayout]  # From the winner down. Empty until it is complete.
     others: Sequence[TriedLayout]  # The rest of its trials.
 
     @property

@@ -88,11 +88,12 @@ def _with_sizes(setup: Setup, sizes: Mapping[str, Any], unit: Unit) -> Setup:
 
 def _scaling(planned: list[Setup], observed: list[Setup], measured: Container[tuple[int, int]]) -> Scaling:
     """A program that is not told its batch may well keep the total, as nanoGPT does."""
-    pairs = [(one, other) for one, other in zip(planned, observed, strict=True) if one.listed and one.size in measured]
-    totals = {other.devices: other.global_batch for _, other in pairs if other.global_batch}
+    pairs = [(plan, seen) for plan, seen in zip(planned, observed, strict=True) if plan.listed]
+    pairs = [(plan, seen) for plan, seen in pairs if plan.size in measured]
+    totals = {seen.devices: seen.global_batch for _, seen in pairs if seen.global_batch}
     if pairs and not totals:
         return Scaling.UNKNOWN
-    went_to_plan = all(one.global_batch == other.global_batch for one, other in pairs)
+    went_to_plan = all(plan.global_batch == seen.global_batch for plan, seen in pairs)
     if went_to_plan or len(totals) < 2 or planned[0].scaling is Scaling.FIXED:
         return planned[0].scaling
     if len(set(totals.values())) == 1:

@@ -1,4 +1,4 @@
-"""What the analysis knows of one result: a cell's, or a published row's. A figure that is not known is NaN or None."""
+"""What the analysis knows of a cell, an imported log or a published row. A figure that is not known is NaN or None."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""What a column and a table are, and how records become a DataFrame. `columns.py` declares them all."""
+"""What a column and a table are, and how records become a DataFrame. `columns/` declares them all."""
 
 import math
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence

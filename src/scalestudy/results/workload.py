@@ -49,9 +49,8 @@ class Computation:
     # Two of the settings, which published speeds must share to compare. A command or a table need not state them.
     precision: str = field(default="", compare=False)
     image_size: int | None = field(default=None, compare=False)
-    language: LanguageWork | None = field(
-        default=None, compare=False
-    )  # Only a built-in engine's language model has it.
+    # Only a built-in engine's language model has this.
+    language: LanguageWork | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return self.label

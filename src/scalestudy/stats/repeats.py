@@ -12,7 +12,7 @@ from scalestudy.stats.intervals import StandardError, Summary, around_level, log
 
 MISSED = math.inf  # What a run needed to reach a target that it never reached.
 _LEAST_PAIRS = 3  # Two pairs leave one degree of freedom, which costs more than a drift does.
-_MEDIAN_ERROR = math.sqrt(math.pi / 2)  # The standard error of a median, over that of a mean.
+MEDIAN_ERROR = math.sqrt(math.pi / 2)  # The standard error of a median, over that of a mean.
 
 
 class Repeat(NamedTuple):
@@ -69,7 +69,7 @@ def _error_of_median(earliest_logs: list[float], runs: int) -> StandardError:
     """
     places = [NormalDist().inv_cdf((rank - 0.375) / (runs + 0.25)) for rank in range(1, len(earliest_logs) + 1)]
     deviation = max(linear_regression(places, earliest_logs).slope, stdev(earliest_logs))
-    return StandardError(_MEDIAN_ERROR * deviation / math.sqrt(runs), len(earliest_logs) - 1)
+    return StandardError(MEDIAN_ERROR * deviation / math.sqrt(runs), len(earliest_logs) - 1)
 
 
 def paired_error(first: Sequence[Repeat], second: Sequence[Repeat]) -> StandardError | None:

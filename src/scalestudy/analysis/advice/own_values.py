@@ -1,6 +1,8 @@
 """An experiment's own settings, from which advice starts so that it stays near them."""
 
 import itertools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from scalestudy.config.experiments import (
@@ -51,7 +53,7 @@ def learning_rates(experiment: TrainingExperiment) -> list[float]:
 
 def as_configured(by_model: dict[str, list[Any]]) -> Any:
     """A key that may have a value for each model, as one would type it."""
-    typed = {model: values[0] if len(values) == 1 else values for model, values in by_model.items()}
+    typed = {model: one_or_list(values) for model, values in by_model.items()}
     return typed[EVERY_MODEL] if typed.keys() == {EVERY_MODEL} else typed
 
 
@@ -102,3 +104,15 @@ def throughput_copy(experiment: TrainingExperiment) -> dict[str, Any]:
 def free_name(study: Study, wanted: str) -> str:
     names = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
     return next(name for name in names if name not in study.experiments)
+
+
+def one_or_list(values: Sequence[Any]) -> Any:
+    distinct = list(dict.fromkeys(values))
+    return distinct[0] if len(distinct) == 1 else distinct
+
+
+def lengthened(experiment: ConvergenceExperiment, lengths: Sequence[float], factor: float) -> Any:
+    """A user's program that has only been given whole epochs may refuse any others."""
+    if experiment.is_command and all(length.is_integer() for length in lengths):
+        return one_or_list([math.ceil(length * factor) for length in lengths])
+    return one_or_list([rounded(length * factor) for length in lengths])

@@ -11,11 +11,11 @@ from scalestudy.analysis.comparison.noise import Noise, moderated
 from scalestudy.analysis.comparison.verdicts import Contrast, NodeCompared, NodeFigure, NodeShift, Outcome
 from scalestudy.analysis.nodes.standing import Health, NodeStanding
 from scalestudy.stats.intervals import StandardError, with_error
+from scalestudy.stats.repeats import MEDIAN_ERROR
 
 ALARMS_OF_NODES = 0.01  # Half is for the tests of single nodes, and half for those of all nodes together.
 _FEWEST_FOR_A_SPREAD = 8
 _DEVIATIONS_IN_A_MAD = 1.4826
-_ERROR_OF_A_MEDIAN = 1.2533  # Over that of a mean.
 
 
 class _Reading(NamedTuple):
@@ -142,7 +142,7 @@ def _change_of_all(pairs: Sequence[_Pair], placement: float, allowed: float) -> 
     if noise.freedom:
         variance = max(variance, noise.variance * fmean(pair.share_of_variance for pair in pairs))
         freedom = max(freedom, noise.freedom)
-    error = with_placement(_ERROR_OF_A_MEDIAN**2 * variance / len(pairs), freedom, placement)
+    error = with_placement(MEDIAN_ERROR**2 * variance / len(pairs), freedom, placement)
     return Change(median(pair.gain for pair in pairs), error, allowed)
 
 

@@ -1,19 +1,19 @@
 """For each cause of a point's loss: where it is, the evidence for it, and what to try."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from statistics import fmean, median, median_low
+from statistics import median_low
 from typing import NamedTuple
 
 from scalestudy.analysis.diagnosis import naming
-from scalestudy.analysis.diagnosis.culprits import Culprits, LinkFault, allowed_bytes_per_second
+from scalestudy.analysis.diagnosis.culprits import LinkFault, allowed_bytes_per_second
+from scalestudy.analysis.diagnosis.facts import Examined, Facts, checkups_of, median_of_present
 from scalestudy.analysis.diagnosis.naming import duration, listed, rate, size
 from scalestudy.analysis.diagnosis.step_parts import StepParts, transfer_seconds
-from scalestudy.core.checkup import Checkup, PaceSource, RankCheckup
+from scalestudy.analysis.scaling import INPUT_BOUND
+from scalestudy.core.checkup import RankCheckup
 from scalestudy.core.words import counted
 from scalestudy.results.causes import Cause
 from scalestudy.results.doubts import DoubtKind
-from scalestudy.results.run import Run
 
 _LOW_USE_OF_ADAPTER = 0.5
 _LITTLE_TRANSFER = 0.1  # If the bytes need less of the sync's time than this, sending fewer will not help.
@@ -21,76 +21,13 @@ _ONE_SLOW_LOADER = 2.0  # Times as long as the others.
 _CAPPED_LOADERS = 1.5  # Times as long as in the baseline, for each sample.
 _HELD_UP = 0.5  # Under a cap, more ranks together still get this share of what the baseline's did.
 _MOSTLY_WAITING = 0.5  # A loader that is on a core for less of its time than this waits for storage.
-_NOTABLE_WAIT = 0.1  # Of a step.
 _NOTABLE_IN_BASELINE = 0.25  # Of what a cause takes of a point's step.
-
-
-class Examined(NamedTuple):
-    run: Run
-    culprits: Culprits
-    parts: StepParts
 
 
 class Explanation(NamedTuple):
     where: str = ""
     evidence: str = ""
     what_to_try: str = ""
-
-
-@dataclass(frozen=True)
-class Facts:
-    """The cells of a point and of its baseline."""
-
-    own: Sequence[Examined]
-    baseline: Sequence[Examined]
-    ideal_computing_seconds: float  # For a device's samples, at the baseline's speed of computing.
-    one_device_seconds: float | None  # What a single device took to compute as many, if one has.
-
-    @property
-    def run(self) -> Run:
-        return self.own[0].run
-
-    @property
-    def parts(self) -> StepParts:
-        return StepParts.mean_of([cell.parts for cell in self.own])
-
-    @property
-    def step_seconds(self) -> float:
-        return fmean(cell.run.timings.step_seconds for cell in self.own)
-
-    @property
-    def has_smaller_batch(self) -> bool:
-        return (self.run.setup.samples_per_device or 0) < (self.baseline[0].run.setup.samples_per_device or 0)
-
-    @property
-    def tells_work_from_waiting(self) -> bool:
-        return all(checkup.source is not PaceSource.NONE for checkup in _checkups(self.own))
-
-    @property
-    def throttled_by(self) -> list[str]:
-        clocks = [rank.clock for checkup in _checkups(self.own) for rank in checkup.ranks if rank.clock]
-        throttled = [clock for clock in clocks if clock.throttled_by]
-        is_usual = 2 * len(throttled) > len(clocks)
-        return [reason for clock in throttled for reason in clock.throttled_by] if is_usual else []
-
-    @property
-    def clock_ratio(self) -> float:
-        """The GPUs' clock over that of the baseline's, if most of them were throttled. Else 1."""
-        own, baseline = _clock_mhz(self.own), _clock_mhz(self.baseline)
-        return own / baseline if own and baseline and self.throttled_by else 1.0
-
-
-def _checkups(cells: Sequence[Examined]) -> list[Checkup]:
-    return [cell.run.checkup for cell in cells if cell.run.checkup]
-
-
-def _median(values: Sequence[float | None]) -> float | None:
-    present = [value for value in values if value is not None]
-    return median(present) if present else None
-
-
-def _clock_mhz(cells: Sequence[Examined]) -> float | None:
-    return _median([rank.clock.mhz for checkup in _checkups(cells) for rank in checkup.ranks if rank.clock])
 
 
 def explain(cause: Cause, facts: Facts) -> Explanation:
@@ -118,7 +55,7 @@ def _small_batch(facts: Facts) -> Explanation:
 
 
 def _communication(facts: Facts) -> Explanation:
-    checkups, parts, nodes = _checkups(facts.own), facts.parts, facts.run.setup.nodes or 1
+    checkups, parts, nodes = checkups_of(facts.own), facts.parts, facts.run.setup.nodes or 1
     step = duration(facts.step_seconds)
     if facts.tells_work_from_waiting:
         evidence = [f"after the last rank's own work, the sync takes {duration(parts.communication)} of a {step} step"]
@@ -127,18 +64,18 @@ def _communication(facts: Facts) -> Explanation:
         evidence = [f"its wait was not timed, but the links need {duration(parts.unseen_transfer)} of a {step} step"]
     if parts.contention > parts.communication / 4:
         evidence.append(f"computing takes {duration(parts.contention)} longer beside it")
-    if sent_bytes := _median([checkup.sent_bytes for checkup in checkups]):
+    if sent_bytes := median_of_present([checkup.sent_bytes for checkup in checkups]):
         evidence.append(f"each rank sends {size(sent_bytes)}")
     advice = "Give each device more work for each sync, by a larger batch or by accumulation; or send less, in 16 bits."
-    transfer = _median([transfer_seconds(checkup) or None for checkup in checkups])
+    transfer = median_of_present([transfer_seconds(checkup) or None for checkup in checkups])
     if transfer and transfer < _LITTLE_TRANSFER * parts.communication:
         advice = (
             f"Those bytes need only {duration(transfer)}. The rest is latency, or ranks that take turns to wait for "
             "each other within a step. Settle the other causes first; then sync less often, or set `profile: true`."
         )
-    if bus := _median([checkup.links.bus_bytes_per_second for checkup in checkups if checkup.links]):
+    if bus := median_of_present([checkup.links.bus_bytes_per_second for checkup in checkups if checkup.links]):
         evidence.append(f"an all-reduce has a bus bandwidth of {rate(bus)}")
-        if gbits := _median([checkup.adapter_gbits for checkup in checkups]):
+        if gbits := median_of_present([checkup.adapter_gbits for checkup in checkups]):
             allowed = allowed_bytes_per_second(gbits)
             evidence[-1] += f", where a node's {gbits:g} Gbit/s allow {rate(allowed)}"
             if bus < _LOW_USE_OF_ADAPTER * allowed:
@@ -190,7 +127,9 @@ def _slow_link(facts: Facts) -> Explanation:
 
 def _loader_rate(cells: Sequence[Examined]) -> float | None:
     """The samples a second that each device's loader gave alone, until the last had its samples."""
-    seconds = _median([max(rank.loader_seconds or 0 for rank in checkup.ranks) or None for checkup in _checkups(cells)])
+    seconds = median_of_present(
+        [max(rank.loader_seconds or 0 for rank in checkup.ranks) or None for checkup in checkups_of(cells)]
+    )
     samples = cells[0].run.setup.samples_per_device
     return samples / seconds if samples and seconds else None
 
@@ -198,11 +137,11 @@ def _loader_rate(cells: Sequence[Examined]) -> float | None:
 def _rate_by_waits(cells: Sequence[Examined]) -> float | None:
     """Where no loader was timed alone, a device's samples over its wait for them. One that loads ahead gives fewer."""
     waits = [(cell.run.setup.samples_per_device, cell.run.timings) for cell in cells]
-    return _median(
+    return median_of_present(
         [
             samples / timings.input_seconds
             for samples, timings in waits
-            if samples and timings.input_seconds > _NOTABLE_WAIT * timings.step_seconds
+            if samples and timings.input_seconds > INPUT_BOUND * timings.step_seconds
         ]
     )
 
@@ -229,8 +168,8 @@ def _input(facts: Facts) -> Explanation:
     if own is None:
         return Explanation("every rank's loader", waiting, advice)
     evidence = f"{waiting}; {when}, a device's loader gives {own:,.0f} samples/s"
-    loadings = [checkup.loading for checkup in _checkups(facts.own) if checkup.loading]
-    busy_share = _median([loading.busy_share for loading in loadings])
+    loadings = [checkup.loading for checkup in checkups_of(facts.own) if checkup.loading]
+    busy_share = median_of_present([loading.busy_share for loading in loadings])
     if baseline and baseline > _CAPPED_LOADERS * own:
         evidence += f", against {baseline:,.0f} in the baseline"
         has_more_nodes = (facts.run.setup.nodes or 1) > (facts.baseline[0].run.setup.nodes or 1)

@@ -6,7 +6,8 @@ from functools import cache
 from statistics import fmean
 
 from scalestudy.analysis.diagnosis.culprits import Culprits, work_of_a_device
-from scalestudy.analysis.diagnosis.explaining import Examined, Explanation, Facts, explain
+from scalestudy.analysis.diagnosis.explaining import Explanation, explain
+from scalestudy.analysis.diagnosis.facts import Examined, Facts
 from scalestudy.analysis.diagnosis.step_parts import StepParts, step_parts
 from scalestudy.analysis.points import Repeats, runs_by_point
 from scalestudy.analysis.scaling import ScalingPoint

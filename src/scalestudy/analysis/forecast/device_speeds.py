@@ -44,7 +44,7 @@ class _Published(NamedTuple):
     states_precision: bool
 
 
-def plain_name(model: str) -> str:
+def letters_and_digits(model: str) -> str:
     return re.sub(r"[^a-z0-9]", "", model.lower())
 
 
@@ -102,7 +102,7 @@ def _published(device: dict[str, Any], precision: str, batch: float) -> Iterator
             wanted = log_batches[-1] if math.isnan(batch) else math.log(batch)
             yield _Published(
                 source,
-                plain_name(model),
+                letters_and_digits(model),
                 image_size=sizes.get(model) if isinstance(sizes, dict) else sizes,
                 samples_per_second=math.exp(np.interp(wanted, log_batches, log_speeds)),
                 is_near_batch=min(speeds) / 2 <= batch <= 2 * max(speeds),
@@ -112,7 +112,7 @@ def _published(device: dict[str, Any], precision: str, batch: float) -> Iterator
 
 def _may_be_of(work: Work, speed: _Published) -> bool:
     is_other_size = work.image_size and speed.image_size and work.image_size != speed.image_size
-    return speed.model == plain_name(work.model) and not is_other_size
+    return speed.model == letters_and_digits(work.model) and not is_other_size
 
 
 def _is_comparable(work: Work, speed: _Published) -> bool:

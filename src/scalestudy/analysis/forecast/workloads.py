@@ -22,6 +22,7 @@ from scalestudy.results.doubts import Doubt, each_once
 from scalestudy.results.setup import Setup
 from scalestudy.results.workload import DataKind, WorkloadKey
 from scalestudy.stats.estimate import NAN
+from scalestudy.stats.holding_out import most_devices_kept
 
 _LARGE_ERROR = 0.25
 _LARGE_SHORTFALL = 0.4  # Under strong scaling, a fit to few batches often predicts a third too little.
@@ -129,12 +130,8 @@ class Workload:
     def held_out(self) -> HeldOut:
         if len(self.counts) < 2:
             return HeldOut(points=0)
-        last_kept = self.counts[-3 if len(self.counts) > 3 else -2]
         steps = self.evidence.points
-        # A fit that has seen no network is a poor test of one that has, so keep a count that uses it if there are two.
-        on_network = sorted({step.scale.devices for step in steps if step.scale.nodes > 1})
-        if len(on_network) > 1:
-            last_kept = max(last_kept, on_network[0])
+        last_kept = most_devices_kept(self.counts, (step.scale.devices for step in steps if step.scale.nodes > 1))
         kept = replace(self.evidence, points=[step for step in steps if step.scale.devices <= last_kept])
         fit, errors, naive_errors = StepFit(kept), [], []
         for step in steps:

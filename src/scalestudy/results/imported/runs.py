@@ -14,10 +14,11 @@ from scalestudy.core.measures import Measure
 from scalestudy.layouts.records import LayoutRun
 from scalestudy.results.cell_doubts import cell_doubts
 from scalestudy.results.columns import AXES, axis_columns
+from scalestudy.results.entries import goal_of
 from scalestudy.results.imported.series import Row, Series
 from scalestudy.results.learning import learning_of
 from scalestudy.results.run import Footprint, Place, Run, Scores, Status, Timings, Usage
-from scalestudy.results.setup import Basis, Goal, Recipe, Scaling, Setup
+from scalestudy.results.setup import Basis, Recipe, Scaling, Setup
 from scalestudy.results.speed import unit_named
 from scalestudy.results.table import AxisColumn
 from scalestudy.results.workload import Computation, Data, DataKind, WorkloadKey
@@ -36,11 +37,6 @@ class Judging(NamedTuple):
 
     target: Target | None
     parity_margin: float
-
-    @property
-    def goal(self) -> Goal | None:
-        target = self.target
-        return Goal(target.score_name, target.value, target.metric.higher_is_better) if target else None
 
 
 def axes_of(rows: Sequence[Row]) -> list[AxisColumn]:
@@ -138,7 +134,7 @@ class _Shared:
         scaling = "scaling unknown" if series.scaling == Scaling.UNKNOWN else series.scaling
         words = [scaling, *self.baseline_words, series.distinction]
         has_scores = any(member.run.has_scores for member in (*series.baseline, *series.others))
-        goal = self.judging.goal
+        goal = goal_of(self.judging.target)
         if goal and not any(member.run.has_validated(goal.metric) for member in series.baseline):
             goal = None
         is_baseline = row.devices == series.baseline[0].devices

@@ -28,7 +28,7 @@ class SpeedRow(NamedTuple):
     doubts: tuple[Doubt, ...]
     accumulation: int | None = None
     watts: float = NAN  # Of all its devices together.
-    column: int = 0  # That of its figure.
+    column: int = 0  # The column that its speed is from.
     pace: Pace = Pace()  # As the table states it.
     # Only a language model's row has these. One with a `layout` has its batches there, and no speed if it did not fit.
     flops: RowFlops | None = None

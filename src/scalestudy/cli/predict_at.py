@@ -2,8 +2,10 @@
 
 import argparse
 
-from scalestudy.cli.layout_answers import Answering, full_run_asked, print_csv
-from scalestudy.cli.layout_sources import Measurements, tell
+from scalestudy.cli.goal_arguments import full_run_without_dataset
+from scalestudy.cli.layout_answers import Answering, print_csv
+from scalestudy.cli.layout_sources import Measurements
+from scalestudy.cli.remarks import tell
 from scalestudy.config.devices import OWN_FILE, device_named_in, load_devices, unknown_device
 from scalestudy.core.defaults import ONE_OR_FEWEST
 from scalestudy.core.errors import StudyError
@@ -24,7 +26,7 @@ _UNHEEDED = {
 
 def predict_at(arguments: argparse.Namespace) -> None:
     _check_flags(arguments)
-    full_run, devices = full_run_asked(arguments), load_devices(arguments.devices_file)
+    full_run, devices = full_run_without_dataset(arguments), load_devices(arguments.devices_file)
     if arguments.measured_on and not device_named_in(arguments.measured_on, devices):
         raise StudyError(unknown_device(arguments.measured_on, list(devices), arguments.devices_file or OWN_FILE))
     measured = Measurements(devices, arguments.decimal, arguments.measured_on, arguments.column)
