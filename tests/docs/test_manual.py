@@ -82,6 +82,13 @@ def test_every_page_that_the_source_or_a_config_names_exists():
     assert [name for name in named if not (ROOT / name).exists()] == []
 
 
+def test_every_module_that_the_architecture_names_exists():
+    modules = [path.as_posix() for folder in ("src", "tests") for path in (ROOT / folder).rglob("*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert named
+    assert [name for name in named if not any(module.endswith(f"/{name}") for module in modules)] == []
+
+
 @pytest.mark.parametrize("words", [words for page in PAGES for words in command_lines_of(page)], ids=shlex.join)
 def test_a_command_line_is_accepted(words):
     parser_for_all().parse_args(words)
