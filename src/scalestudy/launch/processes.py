@@ -12,6 +12,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 import psutil
@@ -26,6 +27,7 @@ from scalestudy.store.stored_cell import StoredCell
 from scalestudy.training.load.counters import Counters
 
 LOOPBACK = "127.0.0.1"
+GFORKER = "mpiexec.gforker"  # MPICH's launcher for one machine.
 _MARK = "SCALESTUDY_MARK"  # A variable that all processes of one attempt inherit, with a value that no other has.
 Children = list[subprocess.Popen[bytes]]
 
@@ -189,13 +191,18 @@ def _end(children: Children, mark: str) -> None:
     """Return when the processes' memory is free again."""
     for child in children:
         child.terminate()  # Unlike a kill, this lets srun end its tasks on other nodes.
-    _wait(children, 5)
+    _wait([child for child in children if not _is_gforker(child)], 5)
     sessions = {child.pid for child in children}  # A session also finds a process whose parent has died.
     deadline = time.monotonic() + 30
     while _kill_members(sessions, mark) and time.monotonic() < deadline:
         time.sleep(0.01)
     for child in children:
         child.wait()
+
+
+def _is_gforker(child: subprocess.Popen[bytes]) -> bool:
+    """It has nothing to tidy, and yet sleeps for two seconds between the signals that it sends to its ranks."""
+    return isinstance(child.args, list) and Path(child.args[0]).name == GFORKER
 
 
 def _kill_members(sessions: set[int], mark: str) -> bool:

@@ -81,7 +81,7 @@ class LocalLauncher:
             return [[*through_shim, name] for name in names]
         servers = [[*through_shim, name] for name in names if not name.startswith(RANK)]
         # MPICH's usual mpiexec listens on every interface, whatever it is told. This one opens no port.
-        mpiexec = interpreter.program("mpiexec.gforker", "mpiexec")
+        mpiexec = interpreter.program(processes.GFORKER, "mpiexec")
         return [*servers, [mpiexec, "-n", str(len(self._cell.worker_devices)), *through_shim, RANK]]
 
     def check(self, attempt: Attempt) -> None:
