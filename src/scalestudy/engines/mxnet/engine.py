@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from scalestudy.core.cell import NO_SYNC, Cell
 from scalestudy.core.errors import StudyError
 from scalestudy.engines.imports import without_extras
+from scalestudy.engines.mxnet.lazy_operators import lazy_operators
 from scalestudy.engines.mxnet.wire import MPIWire
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.sync.runner import Runner
@@ -15,7 +16,7 @@ from scalestudy.sync.sharded import Sharded
 from scalestudy.training.interfaces import Alone, Replica, Sync, World
 from scalestudy.training.schedule import Schedule
 
-with without_extras():  # These are the worker's first imports of MXNet.
+with without_extras(), lazy_operators():  # These are the worker's first imports of MXNet.
     import mxnet as mx
 
     from scalestudy.engines.mxnet import contexts, ps

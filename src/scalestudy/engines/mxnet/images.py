@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from scalestudy.core.cell import Cell
 from scalestudy.engines import own_model
+from scalestudy.engines.imports import without_collecting
 from scalestudy.tasks.images import model_contract, scoring
 from scalestudy.tasks.images.loading import has_soft_labels
 
@@ -68,7 +69,8 @@ def _lenet(classes: int, activation: str, pool: Any, normalised: bool = False) -
 
 
 def _from_zoo(name: str, classes: int) -> Any:
-    from gluoncv.model_zoo import get_model  # The import takes a second, which the small models do without.
+    with without_collecting():
+        from gluoncv.model_zoo import get_model  # The small models do without this import.
 
     if name.startswith("hrnet"):  # It ignores `classes`.
         return get_model(name, pretrained=False, num_classes=classes)

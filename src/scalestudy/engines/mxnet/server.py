@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from scalestudy.engines.imports import without_extras
+from scalestudy.engines.mxnet.lazy_operators import lazy_operators
 
 
 def _die(unraisable: Any) -> None:
@@ -19,5 +20,5 @@ def _die(unraisable: Any) -> None:
 if __name__ == "__main__":
     sys.unraisablehook = _die
     # Under these roles, importing MXNet serves until the workers have left, and then exits.
-    with without_extras():
+    with without_extras(), lazy_operators():
         importlib.import_module("mxnet")
