@@ -1,6 +1,7 @@
 BIN := .venv/bin
 LOCK := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11
 AUDIT := results/audit-2016
+AUDIT_LOG := results/logs/audit-2016.log
 # Every job is a new Python, which would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -17,7 +18,8 @@ setup: .venv/installed
 
 run: setup
 	@$(BIN)/scalestudy run
-	@$(BIN)/scalestudy audit examples/mxnet-2016.csv --devices 128 --device P40 --out $(AUDIT) >/dev/null
+	@$(BIN)/scalestudy audit examples/mxnet-2016.csv --devices 128 --device P40 --out $(AUDIT) \
+		>$(AUDIT_LOG) 2>&1 || { cat $(AUDIT_LOG); exit 1; }
 	@echo "The 2016 claim of 109x on 128 GPUs, and what 128 P40s would do: $(abspath $(AUDIT))/report.html"
 
 lint: setup

@@ -172,8 +172,9 @@ def _add_measure(measure: argparse.ArgumentParser) -> None:
 def _add_run(run: argparse.ArgumentParser) -> None:
     run.usage = "%(prog)s [--profile slurm] [--configfile FILE] [SNAKEMAKE'S FLAGS]"
     run.epilog = (
-        "Any other flag or target is passed on to Snakemake. The exit status is 1 if the config is refused or a job "
-        "fails, and 128 plus the signal's number if one ends the run."
+        "Any other flag or target is passed on to Snakemake, such as --cores, --config, --dry-run, --force or --sdm. "
+        "The exit status is 1 if the config is refused or a job fails, and 128 plus the signal's number if one ends "
+        "the run."
     )
     run.allow_abbrev = False  # Snakemake's --config is not short for --configfile.
     run.set_defaults(passed_on=[])

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 from scalestudy.cli.terminal import print_table
@@ -20,6 +21,7 @@ from scalestudy.results.speed import SAMPLES
 from scalestudy.schedulers.choice import scheduler_to_check_against
 from scalestudy.schedulers.slurm.bundles import bundled
 from scalestudy.store import checkpoint
+from scalestudy.store.root import STORE_HERE
 
 _PLAN_COLUMNS = ["cell", "experiment", "devices", "nodes", "global_batch", "lr", "minutes", "device_hours", "why"]
 
@@ -62,17 +64,7 @@ def _plan_row(plan: Plan, name: str, billed: preflight.Billed) -> list[object]:
     cell = entry.cell
     learning_rate = f"{cell.lr:g}" if cell.lr else ""
     if name in plan.to_read:
-        return [
-            name,
-            entry.axes["experiment"],
-            cell.devices,
-            0,
-            cell.global_batch,
-            learning_rate,
-            0,
-            "0.00",
-            "read again",
-        ]
+        request = replace(request, nodes=0, minutes=0, requeues=0)
     minutes = f"{1 + request.requeues} x {request.minutes}" if request.requeues else request.minutes
     sizes = [cell.devices, request.nodes, cell.global_batch, learning_rate, minutes, f"{request.device_hours:,.2f}"]
     return [name, entry.axes["experiment"], *sizes, _why_it_trains(plan, name)]
@@ -80,6 +72,8 @@ def _plan_row(plan: Plan, name: str, billed: preflight.Billed) -> list[object]:
 
 def _why_it_trains(plan: Plan, name: str) -> str:
     stored = plan.stored[name]
+    if name in plan.to_read:
+        return "read again"
     if name in plan.queue:
         return str(plan.queue[name])
     if stored.running:
@@ -125,12 +119,14 @@ def _print_waiting(plan: Plan, billed: preflight.Billed = preflight.as_asked) ->
 
 
 def status(arguments: argparse.Namespace) -> None:
-    plan = load_plan(arguments.configfile)
     if arguments.watch:
         from scalestudy.cli.watch import watch
 
-        plan = frozen_plan(plan.store) if watch(plan.store) and not arguments.configfile else plan.refreshed()
-    elif not arguments.summary:
+        is_the_driver_s_study = watch(STORE_HERE) and not arguments.configfile
+        print_summary(frozen_plan(STORE_HERE) if is_the_driver_s_study else load_plan(arguments.configfile))
+        return
+    plan = load_plan(arguments.configfile)
+    if not arguments.summary:
         statuses = plan.statuses()
         has_other_units = any(_unit(plan, name) != SAMPLES.name for name in plan.cells)
         rows = [_status_row(plan, name, statuses[name], has_other_units) for name in plan.cells]

@@ -84,7 +84,7 @@ class Display:
                 self._live.update(Text("") if self._stopping else self._drawn(standing), refresh=True)
         elif not self._stopping and self._is_worth_a_line(standing):
             activity = _activities(standing, most_running=1)
-            self.say(f"[{self.elapsed}] {'; '.join(filter(None, [_headline(standing), *activity]))}")
+            self.say(f"[{self.elapsed}] {'; '.join([_headline(standing), *activity])}")
 
     def say_news(self, progress: Progress) -> None:
         if progress.has_jobs and progress.cells and not self._has_introduced:
@@ -101,14 +101,14 @@ class Display:
         progress = standing.progress
         row = Table.grid(padding=(0, 1))
         bar = ProgressBar(total=progress.cells or 1, completed=progress.cells_ended, width=20) if progress else ""
-        row.add_row(self.elapsed, bar, Text(_headline(standing) or "no job has started"))
+        row.add_row(self.elapsed, bar, Text(_headline(standing)))
         lines = _activities(standing, MOST_RUNNING_SHOWN)
         return Group(row, *(Text(f"  {line}", "dim", no_wrap=True, overflow="ellipsis") for line in lines))
 
     def _is_worth_a_line(self, standing: Standing) -> bool:
         """Another tenth of the cells has ended; or, a few times at most, the run does something that it has not yet."""
         progress = standing.progress
-        if not (standing.running or standing.queued):
+        if not standing.has_jobs:
             return False
         state = (frozenset(running.job.rule for running in standing.running), standing.is_estimating(time.time()))
         is_new = state not in self._states_shown and len(self._states_shown) < MOST_OTHER_LINES
@@ -141,7 +141,7 @@ def _introduction(progress: Progress) -> str:
 def _headline(standing: Standing) -> str:
     progress = standing.progress
     if progress is None or not progress.has_jobs:
-        return ""
+        return "jobs of an earlier run" if standing.has_jobs else "no job has started"
     parts = [f"{progress.cells_ended:,} of {counted(progress.cells, 'cell')}"] if progress.cells else []
     if progress.cells_failed:
         parts.append(f"{progress.cells_failed:,} failed")

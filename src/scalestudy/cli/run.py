@@ -13,7 +13,7 @@ from pathlib import Path
 
 from scalestudy.cli.commands import print_summary
 from scalestudy.cli.display import Display
-from scalestudy.cli.standing import Observer
+from scalestudy.cli.standing import LOOK_SECONDS, Observer
 from scalestudy.core.errors import StudyError
 from scalestudy.core.lifetimes import dying_with
 from scalestudy.core.words import counted
@@ -23,9 +23,10 @@ from scalestudy.store.root import STORE_HERE, Store
 from scalestudy.workflow import progress
 from scalestudy.workflow.progress import Progress
 
-LOOK_SECONDS = 1.0
 ERROR_LINES = 20
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_STOPPING = "Stopping, and writing the report of the cells that have finished."
+_WAITING = "Submitting no more jobs, and waiting for those in the queue. Ctrl-C cancels them."
 _GOES_ON = "The same command goes on with the study, and keeps what has finished."
 
 
@@ -131,7 +132,7 @@ def _follow(
             return last
         if signals:
             waits = last and last.is_on_cluster and signals[-1] == signal.SIGTERM
-            display.stop("Waiting for the jobs that are in the queue. Ctrl-C cancels them." if waits else "Stopping.")
+            display.stop(_WAITING if waits else _STOPPING)
         if last:
             display.show(observer.look(last))
 
@@ -140,9 +141,10 @@ def _error(exit_status: int, last: Progress | None, log: Path) -> str:
     """Our own last words in the log; or else the count of failures; or else the end of the log."""
     lines = tail(log, lines=200).splitlines()
     starts = [number for number, line in enumerate(lines) if line.startswith("scalestudy: ")]
+    has_shown_failures = last is not None and bool(last.failures)
     if starts:
-        return "\n".join(lines[starts[-1] :][:ERROR_LINES])
-    if last and last.failures and exit_status > 0:
+        return lines[starts[-1]] if has_shown_failures else "\n".join(lines[starts[-1] :][:ERROR_LINES])
+    if last and has_shown_failures and exit_status > 0:
         failed = counted(last.cells_failed, "cell") if last.cells_failed else "a job"
         return f"scalestudy: {failed} failed, as shown above. {_GOES_ON}"
     return "\n".join([*lines[-ERROR_LINES:], f"scalestudy: Snakemake {ending(exit_status)}; its log is {log}"])

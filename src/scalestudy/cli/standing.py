@@ -13,7 +13,8 @@ from scalestudy.schedulers.slurm.queue import QueuedJob
 from scalestudy.store.root import Store
 from scalestudy.workflow.progress import Job, Progress
 
-QUEUE_SECONDS = (5.0, 60.0)  # The shortest and the longest pause between two questions to SLURM.
+LOOK_SECONDS = 1.0
+QUEUE_SECONDS = (10.0, 60.0)  # The shortest and the longest pause between two questions to SLURM.
 DRIVER_JOB = "scalestudy-driver"  # Its name in slurm/driver.sbatch.
 OVERDUE_SECONDS = 30  # A job that has taken twice its estimate, and this much more, shows the estimate to be wrong.
 
@@ -30,6 +31,10 @@ class Standing:
     progress: Progress | None = None  # None while no driver has posted any.
     running: tuple[RunningJob, ...] = ()
     queued: tuple[QueuedJob, ...] = ()  # The cluster's jobs that have yet to start.
+
+    @property
+    def has_jobs(self) -> bool:
+        return bool(self.running or self.queued)
 
     def seconds_left(self, now: float) -> tuple[float, float] | None:
         """The time for the jobs that have an estimate, without and with the cells that results may add.
@@ -57,22 +62,22 @@ def _age(running: RunningJob, now: float) -> float:
 
 
 class Observer:
-    """On this machine a look reads a few small files. A cluster is looked at more rarely, the longer a run lasts."""
+    """On this machine a look reads a few small files. A cluster is asked ever more rarely while no job ends."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._start = time.monotonic()
-        self._next_look = 0.0
+        self._quiet_since = time.monotonic()
+        self._last_look = -math.inf
+        self._progress_then: Progress | None = None
         self._queue: dict[str, QueuedJob] = {}
         self._running: tuple[RunningJob, ...] = ()
 
     def look(self, progress: Progress | None) -> Standing:
         if progress and not progress.is_on_cluster:
             return Standing(progress, tuple(map(self._running_job, progress.started)))
-        if time.monotonic() >= self._next_look:
+        if time.monotonic() >= self._last_look + self._pause_seconds(progress):
             self._look_at_cluster(progress)
-            shortest, longest = QUEUE_SECONDS
-            self._next_look = time.monotonic() + min(longest, shortest + (time.monotonic() - self._start) / 20)
+            self._last_look, self._progress_then = time.monotonic(), progress
         running = self._running
         if progress:  # The driver knows sooner what has ended, and has jobs that it runs by itself.
             started = {(job.rule, job.subject): job for job in progress.started}
@@ -82,6 +87,12 @@ class Observer:
                     running += (RunningJob(job, seen.position, seen.since),)
         queued = {job.id: job for job in self._queue.values() if job.waiting and not job.has_earlier_work}
         return Standing(progress, running, tuple(queued.values()))
+
+    def _pause_seconds(self, progress: Progress | None) -> float:
+        shortest, longest = QUEUE_SECONDS
+        if progress != self._progress_then:
+            self._quiet_since = time.monotonic()
+        return min(longest, shortest + (time.monotonic() - self._quiet_since) / 10)
 
     def _look_at_cluster(self, progress: Progress | None) -> None:
         with suppress(StudyError):  # The controller is away. Its last answer stands, and the driver warns.

@@ -127,12 +127,10 @@ class CellExecutor:
 
     def _was_read_here(self, job: PlannedJob, queued_as: str | None) -> bool:
         """A cell whose program has run already needs no devices, so the driver reads its output, and ends the job."""
+        if job.rule != "train" or queued_as:
+            return False
         try:
-            if (
-                job.rule != "train"
-                or queued_as
-                or not read_stored_output(self._run.plan_of(job.subject).store, job.subject)
-            ):
+            if not read_stored_output(self._run.plan_of(job.subject).store, job.subject):
                 return False
         except StudyError as error:
             self._report(Ending(job, str(error)))

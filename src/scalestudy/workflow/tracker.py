@@ -84,7 +84,7 @@ class Tracker:
 
     def _note_success(self, job: Any, seconds: float) -> None:
         rule, name = self._run.work_of(job)
-        is_timed_here = self._workflow.local_exec and self._run.plan.queue.get(name) is None  # Else it has waited too.
+        is_timed_here = self._workflow.local_exec and name not in self._run.plan.queue  # Else it has queued too.
         if rule == "train":
             self._finished.add(name)
             if result := self._store.cell(name).result:
@@ -109,9 +109,9 @@ class Tracker:
                 attempt = stored.attempts[-1]
                 output = attempt.outcome.get("output", "")
                 return Failure(job, reason or stored.failure, output, str(attempt.folder.absolute()))
-        log = self._store.job_log(job.rule, job.subject)
         if reason:  # Its job may never have started, and then the log is an earlier one's.
             return Failure(job, reason, "", "")
+        log = self._store.job_log(job.rule, job.subject)
         return Failure(job, "", tail(log), str(log.absolute()))
 
     def _post_jobs(self, running: Iterable[Any], waiting: Iterable[Any]) -> None:
