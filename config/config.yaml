@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=config.schema.json
-# The default study: about eleven minutes on two cores, with no dataset download. README.md here lists every key.
+# The default study: under five minutes on two cores, with no dataset download. README.md here lists every key.
 name: demo
 
 hardware:
@@ -15,51 +15,54 @@ experiments:
   # it shows what sync costs. Inception v3 has few, and flatters any system.
   speed:
     measure: throughput
-    model: [alexnet, inceptionv3]
+    model: [alexnet, inceptionv3] # Every combination of the lists is run.
     devices: [1, 2]
     scaling: weak
-    sync: [allreduce, ps]
+    sync: allreduce
     batch: {alexnet: 8, inceptionv3: 2} # For each device of the baseline.
     untimed_steps: 1
-    seconds: 2.5 # Kept short for two cores. On GPUs, time 20 seconds or more, after ten untimed steps.
-    repeats: 3 # Fewer give very wide intervals; one gives none.
+    seconds: 3.5 # Kept short for two cores. On GPUs, time 20 seconds or more, after ten untimed steps.
+    repeats: 4 # With three the intervals are half as wide again, and one gives none.
 
-  # And if the devices share the baseline's batch? The baseline's cells are those above, and run once.
+  # And if the devices share the baseline's batch? Which sync is then faster: all-reduce, or a parameter server?
+  # The baseline's cells are those above, and run once.
   same-batch:
     measure: throughput
-    model: [alexnet, inceptionv3]
+    model: inceptionv3
     devices: [1, 2]
     scaling: strong
-    sync: allreduce
-    batch: {alexnet: 8, inceptionv3: 2}
+    sync: [allreduce, ps]
+    batch: 2
     untimed_steps: 1
-    seconds: 2.5
-    repeats: 3
+    seconds: 3.5
+    repeats: 4
 
-  # Does it still learn as well, and does it get there sooner than one device that is tuned as hard?
+  # Do two devices learn as well as one, and how much sooner do they reach a target, when both are tuned?
   accuracy:
     measure: convergence
-    model: lenet
+    model: lenet_smooth # LeNet without ReLU and max-pooling, which make a run's scores depend on rounding.
     dataset: digits
+    image_size: 40 # At the digits' own 28 pixels, the target would be met too soon to time.
+    augmentation: light
     devices: [1, 2]
-    batch: 32
-    epochs: 4
+    scaling: strong # `weak` doubles the batch too. It then takes many more repeats to show that the loss holds.
+    batch: 64
+    epochs: 7
     warmup_epochs: 1
     schedule: cosine
-    validations_per_epoch: 10 # The time to target is only as fine as this.
-    target: {val_accuracy: 0.95}
-    tune: # In place of `lr` and `lr_rule`. Each point tries every rate, and the winner is repeated on fresh seeds.
-      lr: [0.008, 0.02, 0.05]
-      epochs: 2 # A shorter schedule may reach the target sooner. Accuracy is still compared after 4 epochs.
-      batch: [32, 64] # The baseline may use the batch that gets it to the target soonest.
-      extend: 3 # Where a winner is at the edge of a list, its search may try this many more.
-    parity_margin: 0.02 # 1,000 test images cannot show parity much closer than this.
+    validations_per_epoch: 2 # The time to target is only as fine as this.
+    target: {val_accuracy: 0.97}
+    tune: # In place of `lr`. Each learning rate is tried, and the winner is repeated on fresh seeds.
+      lr: [0.02, 0.06, 0.2]
+      batch: 64 # List others, and the baseline may use the one that gets it to the target soonest.
+      extend: 2 # Where the winner is at the edge of a list, the search may try this many more.
     repeats: 3
 
   # How fast is each sync's own path? A slow device hides that, and a what-if needs it.
   links:
     measure: network
     sync: [allreduce, ps]
+    message_bytes: [1024, 65536, 1048576, 4194304, 16777216]
     repeats: 1
 
 # Predicted from the cells above, with a range. Nothing here runs a cell.

@@ -63,10 +63,11 @@ def test_no_two_cells_ran_at_once(finished):
 
 def test_the_default_recipe_learns_the_digits(folder):
     default = load_study([ROOT / "config/config.yaml"]).model_dump(mode="json", exclude_unset=True)
-    accuracy = default["experiments"]["accuracy"] | {"repeats": 1, "lr": 0.02}
-    assert 0.02 in accuracy.pop("tune")["lr"]
+    accuracy = default["experiments"]["accuracy"] | {"repeats": 1, "lr": 0.06}
+    assert 0.06 in accuracy.pop("tune")["lr"]
     folder.configure(SMALL_STUDY | {"datasets": default["datasets"], "experiments": {"accuracy": accuracy}})
     succeeded(folder.snakemake())
     table = folder.table("convergence")
-    assert table["lr"].tolist() == [0.02, 0.04]
+    assert table["lr"].tolist() == [0.06, 0.06]
     assert table["test_accuracy"].min() >= 0.95
+    assert table["reached"].tolist() == [1, 1]
