@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from math import prod
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,15 @@ class Flat(Protocol):
 
     def address(self, value: Any) -> int | None:
         """Where the value's memory starts, or None if it is not one of the engine's arrays."""
+
+
+@runtime_checkable
+class HalvesOnHost(Protocol):
+    """Collectives that average a vector on the host in half precision more quickly than their engine could cast it."""
+
+    def is_on_host(self, vector: Vector) -> bool: ...
+
+    def average_as_halves(self, vector: Vector, workers: int) -> None: ...
 
 
 class Collectives(Protocol):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scalestudy.core.errors import StudyError
 from scalestudy.core.traffic import all_reduce_bytes
 from scalestudy.store.checkpoint import Arrays
-from scalestudy.sync.interfaces import Collectives, Flat, Vector, size_of
+from scalestudy.sync.interfaces import Collectives, Flat, HalvesOnHost, Vector, size_of
 from scalestudy.training.interfaces import Passes, Step, World
 
 
@@ -71,14 +71,21 @@ class Worker:
         on_host = isinstance(values, np.ndarray)
         vector = self._flat.from_numpy(values.astype(np.float32).ravel()) if on_host else values
         with self._sending(all_reduce_bytes(int(np.prod(vector.shape)) * np.dtype(wire).itemsize, self.workers)):
-            vector /= self.workers  # Dividing comes first, so that the sum stays in half precision's range.
-            sent = self._flat.cast(vector, wire)
-            self._flat.drain()
-            self._collectives.sum(sent)
-            if sent is not vector:
-                vector[:] = self._flat.cast(sent, "float32")
+            self._average(vector, wire)
         if on_host:
             values[...] = self.numpy(vector).reshape(values.shape)
+
+    def _average(self, vector: Vector, wire: str) -> None:
+        collectives = self._collectives
+        if wire == "float16" and isinstance(collectives, HalvesOnHost) and collectives.is_on_host(vector):
+            collectives.average_as_halves(vector, self.workers)
+            return
+        vector /= self.workers  # Dividing comes first, so that the sum stays in half precision's range.
+        sent = self._flat.cast(vector, wire)
+        self._flat.drain()
+        collectives.sum(sent)
+        if sent is not vector:
+            vector[:] = self._flat.cast(sent, "float32")
 
     def gather(self, values: NDArray[Any]) -> list[NDArray[Any]]:
         values = self._on_host(values)

@@ -12,6 +12,8 @@ from scalestudy.core.visible_gpus import listed_gpus
 # Raise it when a change makes GPU cells faster. Revision 1 sends PyTorch's batches ahead, fuses its optimiser, pads its
 # unequal parts, and asks SLURM for whole cores.
 GPU_SPEED_REVISION = 1
+# The same for MXNet's cells on CPUs. Revision 1 plans a small model's passes once, and has quicker SGD and halves.
+MXNET_CPU_SPEED_REVISION = 1
 SPEED_REVISION_VARIABLE = "SCALESTUDY_SPEED_REVISION"  # A launcher that has made the same cells faster says so by this.
 
 

@@ -92,8 +92,8 @@ def test_an_allreduce_rerun_gives_identical_weights(folder, trained):
     assert largest_difference(folder.weights(name, 1), folder.weights(name, 2)) == 0
 
 
-def test_buckets_sum_every_value_in_place_and_by_way_of_the_host():
-    assert in_mxnet("bucket_sums.py", ranks=2).split() == ["0.0", "0.0"]
+def test_buckets_sum_every_value_in_place_by_way_of_the_host_and_as_halves():
+    assert in_mxnet("bucket_sums.py", ranks=2).split() == ["0.0", "0.0", "0.0"]
 
 
 def test_workers_that_mpi_did_not_join_are_refused(folder, trained):

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.core.cell import Cell
+from scalestudy.engines.constants import BUCKET_BYTES
+from scalestudy.engines.mxnet import halves
 from scalestudy.engines.mxnet.contexts import address_of
 from scalestudy.engines.mxnet.replica import MXNetReplica
 from scalestudy.engines.mxnet.updater import Updater
@@ -90,6 +92,21 @@ class MPICollectives:
     def sum(self, vector: Vector) -> None:
         with _on_host(vector) as values:
             self._world.sum_in_place(values.ctypes.data, values.nbytes, half=values.dtype == np.float16)
+
+    def is_on_host(self, vector: Vector) -> bool:
+        return bool(vector.context.device_type == "cpu")
+
+    def average_as_halves(self, vector: Vector, workers: int) -> None:
+        """The vector goes a bucket at a time, so that no conversion leaves the cache."""
+        bucket = np.empty(BUCKET_BYTES // np.dtype(np.float16).itemsize, np.float16)
+        with _on_host(vector) as values:
+            for start in range(0, len(values), len(bucket)):
+                piece = values[start : start + len(bucket)]
+                sent = bucket[: len(piece)]
+                piece /= workers
+                halves.convert(piece, sent)
+                self._world.sum_in_place(sent.ctypes.data, sent.nbytes, half=True)
+                halves.convert(sent, piece)
 
     def reduce_scatter(self, vector: Vector, sizes: Sequence[int]) -> None:
         with _on_host(vector) as values:

@@ -1,4 +1,4 @@
-"""A cell's optimiser, set up the same way wherever it runs. Plain SGD is MXNet's own."""
+"""A cell's optimiser, set up the same way wherever it runs."""
 
 import math
 from typing import Any
@@ -8,6 +8,26 @@ from mxnet import ndarray as nd  # A server runs while MXNet is being imported, 
 
 from scalestudy.core.cell import Cell
 from scalestudy.engines.constants import ADAM_EPSILON, LARS_TRUST
+from scalestudy.engines.mxnet.prepared_call import PreparedCall
+
+
+class CpuSgd(mx.optimizer.SGD):  # type: ignore[misc]
+    """MXNet's own always takes the kernel for several arrays, which gives the same weights but is slower on a CPU."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.aggregate_num = 0
+        self._calls: dict[int, PreparedCall] = {}
+
+    def update_multi_precision(self, index: int, weight: Any, grad: Any, state: Any) -> None:
+        if state is None:  # Without momentum the two kernels round the decay differently.
+            super().update_multi_precision(index, weight, grad, state)
+            return
+        self._update_count(index)
+        if index not in self._calls:
+            self._calls[index] = PreparedCall("sgd_mom_update")
+        lr, decay = self._get_lr(index), self._get_wd(index)
+        self._calls[index](weight, grad, state, lr=lr, wd=decay, momentum=self.momentum, rescale_grad=self.rescale_grad)
 
 
 class Nesterov(mx.optimizer.NAG):  # type: ignore[misc]
@@ -74,6 +94,8 @@ def create(cell: Cell, parameters: list[Any], updates: int, samples: int) -> Any
         optimizer = Lars(vector_indices, momentum=cell.momentum, **settings)
     elif cell.optimizer == "nesterov" and cell.momentum:
         optimizer = Nesterov(momentum=cell.momentum, **settings)
+    elif cell.device == "cpu":
+        optimizer = CpuSgd(momentum=cell.momentum, **settings)
     else:
         optimizer = mx.optimizer.SGD(momentum=cell.momentum, **settings)
     if cell.weight_decay_on == "weights":

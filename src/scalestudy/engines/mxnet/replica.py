@@ -13,12 +13,16 @@ from numpy.typing import NDArray
 
 from scalestudy.core.cell import Cell
 from scalestudy.core.measures import Measure
+from scalestudy.core.traffic import FLOAT_BYTES
+from scalestudy.engines.constants import BUCKET_BYTES
+from scalestudy.engines.mxnet.bound_passes import BoundPasses
 from scalestudy.engines.mxnet.contexts import describe_gpus, uses_tf32
 from scalestudy.engines.mxnet.flops import count_flops
 from scalestudy.engines.mxnet.inlet import CallbackInlet
 from scalestudy.store.checkpoint import Arrays
 from scalestudy.tasks.interfaces import Batch
 from scalestudy.tasks.registry import task_of
+from scalestudy.training.host_description import MXNET_CPU_SPEED_REVISION
 from scalestudy.training.interfaces import Flops, Inlet, Passes, Replica
 
 Placed = list[tuple[Any, Any]]  # The inputs and the targets, for each context.
@@ -70,6 +74,13 @@ class MXNetReplica(Replica):
             self._net.hybridize(static_alloc=True, static_shape=True)
         self._loss.hybridize(static_alloc=True, static_shape=True)
         mx.nd.waitall()
+        self._size = sum(int(np.prod(parameter.shape)) for parameter in self.parameters)
+        is_on_cpu = contexts[0].device_type == "cpu"
+        # A larger model would gain nothing, and its gradients must be ready one by one for a sync to overlap them.
+        # A user's own may do what only autograd can.
+        is_small = self._size * FLOAT_BYTES <= BUCKET_BYTES
+        self._binds_passes = is_on_cpu and is_hybrid and is_small and not cell.has_own_model
+        self._bound_passes: list[BoundPasses] = []  # For each context, from its first batch on.
         self._accumulation = cell.accumulation or 1
         self._simulated_devices = cell.passes  # For each real one.
         self._is_flat = False
@@ -78,7 +89,6 @@ class MXNetReplica(Replica):
         self._is_seeded = False
         # MXNet cannot save its generator, so a step that may follow a resume seeds it anew. That takes milliseconds,
         # and is left out where it changes nothing, and on GPUs, where runs differ anyway.
-        is_on_cpu = contexts[0].device_type == "cpu"
         self._seeds_each_step = is_on_cpu and cell.measures_convergence and _has_dropout(self._net)
 
     def seed_step(self, step: int) -> None:
@@ -112,11 +122,16 @@ class MXNetReplica(Replica):
         return self._one_pass(batch[0](), scale) if len(batch) == 1 else self._accumulate(batch, scale)
 
     def _one_pass(self, batch: Placed, scale: float | None = None) -> Callable[[], float]:
-        with mx.autograd.record():
-            losses = [self._loss(self._net(inputs), targets) for inputs, targets in batch]
-        head_gradients = [mx.nd.full(loss.shape, scale, loss.context) for loss in losses] if scale else None
-        mx.autograd.backward(losses, head_gradients)
-        return lambda: sum(float(loss.asnumpy().mean()) for loss in losses) / len(losses)
+        if self._binds_passes:
+            for inputs, targets in batch[len(self._bound_passes) :]:
+                self._bound_passes.append(BoundPasses(self._net, self._loss, inputs, targets))
+            losses = [passes(*part, scale or 1.0) for passes, part in zip(self._bound_passes, batch, strict=False)]
+        else:
+            with mx.autograd.record():
+                losses = [self._loss(self._net(inputs), targets) for inputs, targets in batch]
+            head_gradients = [mx.nd.full(loss.shape, scale, loss.context) for loss in losses] if scale else None
+            mx.autograd.backward(losses, head_gradients)
+        return lambda: sum(_mean(loss.asnumpy()) for loss in losses) / len(losses)
 
     def _accumulate(self, batch: Passes, scale: float | None) -> Callable[[], float]:
         """The sums are kept apart, since under `grad_req="add"` every operator of a model would have to heed that."""
@@ -208,8 +223,13 @@ class MXNetReplica(Replica):
         versions = {"mxnet": mx.__version__}
         if "gluoncv" in sys.modules:
             versions["gluoncv"] = importlib.metadata.version("gluoncv")
-        parameters = sum(int(np.prod(parameter.shape)) for parameter in self.parameters)
-        return {"versions": versions, "parameters": parameters, **describe_gpus(self.contexts)}
+        of_devices = describe_gpus(self.contexts) or {"speed_revision": MXNET_CPU_SPEED_REVISION}
+        return {"versions": versions, "parameters": self._size, **of_devices}
+
+
+def _mean(values: NDArray[np.float32]) -> float:
+    """As numpy's, which takes twice as long when a pass has just emptied the caches."""
+    return float(np.float32(float(np.add.reduce(values)) / len(values)))
 
 
 def _has_dropout(net: Any) -> bool:

@@ -12,7 +12,6 @@ from scalestudy.store.checkpoint import Arrays
 from scalestudy.training.interfaces import Passes, Step, Sync
 
 _COUNT = ":updates"  # The name in a checkpoint of the number of updates so far.
-_LARGE_ARRAY = 50_000  # In elements.
 
 
 class Updater:
@@ -22,9 +21,6 @@ class Updater:
         self._weights = list(weights.values())
         updates = int(state[_COUNT][0]) if state else 0
         self._optimizer = optimizer.create(cell, self._weights, updates, samples)
-        # The kernel that updates several arrays at once saves calls, but on a CPU is slower for large arrays.
-        if cell.device == "cpu" and max(weight.size for weight in self._weights) > _LARGE_ARRAY:
-            self._optimizer.aggregate_num = 0
         self._update = mx.optimizer.get_updater(self._optimizer)
         self._slots: dict[str, Any] = {}
         for index, (name, weight) in enumerate(weights.items()):
@@ -52,8 +48,13 @@ class Updater:
     def __call__(self, gradients: list[Any], lr: float, first_index: int = 0) -> None:
         """The gradients are those of the weights from `first_index` on."""
         self._optimizer.lr = lr
-        stop = first_index + len(gradients)
-        self._update(list(range(first_index, stop)), gradients, self._weights[first_index:stop])
+        if self._optimizer.aggregate_num:
+            stop = first_index + len(gradients)
+            self._update(list(range(first_index, stop)), gradients, self._weights[first_index:stop])
+            return
+        # With no arrays to group for one kernel, MXNet's updater would only add its own time.
+        for index, gradient in enumerate(gradients, first_index):
+            self._optimizer.update_multi_precision(index, self._weights[index], gradient, self._update.states[index])
 
 
 class NoSync(Sync):

@@ -1,0 +1,32 @@
+"""Half precision on the host. OpenCV uses the CPU's own instructions for it; MXNet and numpy take ten times as long."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+try:
+    from cv2 import convertFp16  # type: ignore[attr-defined,unused-ignore]
+except ImportError:  # A site's own Python needs OpenCV only for photos.
+    convertFp16 = None
+
+
+def convert(source: NDArray[Any], target: NDArray[Any]) -> None:
+    """Copy one vector into another of a different precision. Values are rounded to the nearest, and ties to even."""
+    if convertFp16 and source.size and {source.dtype.name, target.dtype.name} == {"float16", "float32"}:
+        convertFp16(_for_opencv(source), _for_opencv(target))
+    else:
+        np.copyto(target, source)
+
+
+def _for_opencv(values: NDArray[Any]) -> NDArray[Any]:
+    """OpenCV takes a row of an image, and holds halves in 16-bit integers."""
+    return (values.view(np.int16) if values.dtype == np.float16 else values).reshape(1, -1)
+
+
+def add_into(total: NDArray[np.float16], more: NDArray[np.float16]) -> None:
+    wide_total, wide_more = np.empty((2, len(total)), np.float32)
+    convert(total, wide_total)
+    convert(more, wide_more)
+    wide_total += wide_more
+    convert(wide_total, total)
