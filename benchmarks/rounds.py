@@ -16,16 +16,24 @@ def interleaved(names, measure, rounds):
     return speeds
 
 
+def _ratios(ours, theirs):
+    return [mine / other for mine, other in zip(ours, theirs, strict=True)]
+
+
+def compared(ours, theirs, unit="samples/s"):
+    """The median and the range of the rounds' ratios, and both sides' medians."""
+    ratios = _ratios(ours, theirs)
+    return (
+        f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}), "
+        f"{statistics.median(ours):,.1f} against {statistics.median(theirs):,.1f} {unit}"
+    )
+
+
 def judged(title, ours, theirs, target, unit="samples/s"):
     """Print the comparison, and return whether the target was met."""
-    ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
-    met = statistics.median(ratios) >= target
-    print(
-        f"{title}: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}), "
-        f"{statistics.median(ours):,.1f} against {statistics.median(theirs):,.1f} {unit}; "
-        f"the target of {target}x is {'met' if met else 'MISSED'}",
-        flush=True,
-    )
+    met = statistics.median(_ratios(ours, theirs)) >= target
+    verdict = "met" if met else "MISSED"
+    print(f"{title}: {compared(ours, theirs, unit)}; the target of {target:.3g}x is {verdict}", flush=True)
     return met
 
 

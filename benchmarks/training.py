@@ -1,14 +1,13 @@
 """Times scalestudy's cells beside plain Gluon and PyTorch scripts."""
 
 import json
-import operator
 import os
-import statistics
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
-from rounds import interleaved, judged, main
+from rounds import compared, interleaved, judged, main
 
 from scalestudy.config.load import validate
 from scalestudy.core.engines import TORCH
@@ -21,27 +20,32 @@ from scalestudy.schedulers.machine import Machine
 from scalestudy.store.root import STORE_HERE
 
 PEER = Path(__file__).resolve().with_name("plain_gluon.py")
-# The engine, the model, its batch, devices and timed steps; and for each peer the least ratio to it that is wanted.
+
+
+class Case(NamedTuple):
+    experiment: dict
+    peer: str
+    target: float  # The least ratio to the peer that is wanted.
+
+
+ALEXNET = {"model": "alexnet", "batch": 16, "steps": 6}
+RESNET20 = {"model": "resnet20", "batch": 32, "steps": 25}
+SILENT_WORKERS = "workers that never communicate"
 CASES = {
-    "allreduce": ("mxnet", "alexnet", 16, 2, 8, {"dist_sync": 2.2, "no communication": 0.9}),
-    "sharded": ("mxnet", "alexnet", 16, 2, 8, {"dist_sync": 2.8}),
-    "alexnet": ("mxnet", "alexnet", 16, 1, 6, {"bare loop": 0.97}),
-    "resnet20": ("mxnet", "resnet20", 32, 1, 25, {"bare loop": 0.97}),
-    "lenet": ("mxnet", "lenet", 64, 1, 400, {"bare loop": 0.9}),
-    "torch-alexnet": ("torch", "alexnet", 16, 2, 6, {"bare DDP": 0.97}),
-    "torch-resnet20": ("torch", "resnet20", 32, 2, 30, {"bare DDP": 0.97}),
+    "allreduce": Case(ALEXNET | {"devices": 2}, SILENT_WORKERS, 0.95),
+    "sharded": Case(ALEXNET | {"devices": 2, "sync": "sharded"}, SILENT_WORKERS, 0.95),
+    "alexnet": Case(ALEXNET, "a bare loop", 0.97),
+    "resnet20": Case(RESNET20, "a bare loop", 0.97),
+    "lenet": Case({"model": "lenet", "batch": 64, "steps": 400}, "a bare loop", 0.95),
+    "torch-alexnet": Case(ALEXNET | {"engine": "torch", "devices": 2}, "bare DDP", 0.97),
+    "torch-resnet20": Case(RESNET20 | {"engine": "torch", "devices": 2, "steps": 30}, "bare DDP", 0.97),
 }
 
 
-def planned(sync, engine, model, batch, devices, steps):
-    experiment = {"measure": "throughput", "model": model, "batch": batch, "steps": steps, "repeats": 1}
-    experiment |= {
-        "engine": engine,
-        "sync": sync,
-        "devices": devices,
-        "baseline_devices": devices,
-        "untimed_steps": max(2, steps // 10),
-    }
+def planned(settings):
+    experiment = {"measure": "throughput", "engine": "mxnet", "sync": "allreduce", "devices": 1, "repeats": 1}
+    experiment |= settings
+    experiment |= {"baseline_devices": experiment["devices"], "untimed_steps": max(2, experiment["steps"] // 10)}
     plan = Plan(validate({"name": "bench", "experiments": {"bench": experiment}}))
     plan.freeze()
     return plan.entries[0].cell
@@ -91,21 +95,23 @@ def peer(cell, kvstore, port):
 
 
 def compare(case, rounds):
-    """Print a line for each peer, and return whether every target was met."""
-    *shape, targets = CASES[case]
-    cell = planned("sharded" if case == "sharded" else "allreduce", *shape)
+    """Print a line for each peer, and return whether the target was met."""
+    settings, peer_name, target = CASES[case]
+    cell = planned(settings)
 
     def measure(name):
         with processes.reserved_port() as port:
             return ours(cell) if name == "ours" else peer(cell, name == "dist_sync", port)
 
-    speeds = interleaved(["ours", *targets], measure, rounds)
+    names = [peer_name, "ours"]
+    if peer_name == SILENT_WORKERS:  # The lead over MXNet's own sync follows the cores' speed, so it has no target.
+        names.append("dist_sync")
+    speeds = interleaved(names, measure, rounds)
     title = f"{cell.model} on {cell.engine}, {cell.devices} x {cell.batch_per_device}, {cell.sync}, against"
-    met = [judged(f"{title} {name}", speeds["ours"], speeds[name], target) for name, target in targets.items()]
-    if len(targets) == 2:
-        ceiling = statistics.median(map(operator.truediv, speeds["no communication"], speeds["dist_sync"]))
-        print(f"  a sync that cost nothing would be {ceiling:.2f}x dist_sync")
-    return all(met)
+    met = judged(f"{title} {peer_name}", speeds["ours"], speeds[peer_name], target)
+    if "dist_sync" in speeds:
+        print(f"  against dist_sync: {compared(speeds['ours'], speeds['dist_sync'])}", flush=True)
+    return met
 
 
 if __name__ == "__main__":
