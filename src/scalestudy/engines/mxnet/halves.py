@@ -10,10 +10,12 @@ try:
 except ImportError:  # A site's own Python needs OpenCV only for photos.
     convertFp16 = None
 
+_CHUNK = 1 << 16  # Two chunks of this many floats stay in a core's own cache.
+
 
 def convert(source: NDArray[Any], target: NDArray[Any]) -> None:
     """Copy one vector into another of a different precision. Values are rounded to the nearest, and ties to even."""
-    if convertFp16 and source.size and {source.dtype.name, target.dtype.name} == {"float16", "float32"}:
+    if convertFp16 and source.size and {source.dtype.type, target.dtype.type} == {np.float16, np.float32}:
         convertFp16(_for_opencv(source), _for_opencv(target))
     else:
         np.copyto(target, source)
@@ -25,8 +27,11 @@ def _for_opencv(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def add_into(total: NDArray[np.float16], more: NDArray[np.float16]) -> None:
-    wide_total, wide_more = np.empty((2, len(total)), np.float32)
-    convert(total, wide_total)
-    convert(more, wide_more)
-    wide_total += wide_more
-    convert(wide_total, total)
+    room = np.empty((2, _CHUNK), np.float32)
+    for start in range(0, len(total), _CHUNK):
+        chunk = total[start : start + _CHUNK]
+        wide_total, wide_more = room[:, : len(chunk)]
+        convert(chunk, wide_total)
+        convert(more[start : start + _CHUNK], wide_more)
+        wide_total += wide_more
+        convert(wide_total, chunk)

@@ -61,9 +61,7 @@ def _busy_shares(ranks: list[_RankLoad]) -> list[float]:
     uses = [rank.use_by_core() for rank in ranks]
     use_of_machine = {core: used for use in uses for core, used in use.items()}
     use_by_cell = sum(rank.rate("own_seconds") for rank in ranks) + max(rank.rate("helper_seconds") for rank in ranks)
-    others_on_all_cores = (
-        sum(use_of_machine.values()) - use_by_cell
-    )  # This also has what they did on other ranks' cores.
+    others_on_all_cores = sum(use_of_machine.values()) - use_by_cell  # This also has their work on other ranks' cores.
     shares = []
     for rank, use in zip(ranks, uses, strict=True):
         others_on_its_cores = sum(use.values()) - rank.rate("own_seconds")  # This also has the cell's other processes.

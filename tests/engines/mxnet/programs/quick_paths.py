@@ -55,14 +55,14 @@ every_half = np.sort(every_half[np.isfinite(every_half)])
 exact = every_half.astype(np.float32)
 ties = (exact[1:] + exact[:-1]) / 2
 floats = np.concatenate([ties, np.nextafter(ties, np.float32(0)), np.float32([1e-30, 1e5, -1e5])])
-more = np.random.RandomState(0).permutation(every_half)
-total = every_half.copy()
+total, more = np.random.RandomState(0).choice(every_half, (2, 200_000))  # Several chunks, and a short one.
+expected_total = total + more
 halves.add_into(total, more)
 found = {
     "bound passes": differing(trained(True, mx.optimizer.SGD), usual),
     "sgd": differing(trained(False, CpuSgd), usual),
     "to halves": differing(converted(floats, np.float16), mx.nd.array(floats).astype("float16").asnumpy()),
     "from halves": differing(converted(every_half, np.float32), exact),
-    "sum of halves": differing(total, every_half + more),
+    "sum of halves": differing(total, expected_total),
 }
 print(json.dumps(found))
