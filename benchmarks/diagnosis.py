@@ -11,7 +11,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 from clusters import Cluster
 from planting import FAULTS, HEALTHY, KINDS, Plot
-from rounds import interleaved, judged
+from rounds import interleaved, judged, verdict
 from support import StudyFolder, study_of, succeeded
 
 from scalestudy.launch.environments import Environment
@@ -25,11 +25,6 @@ REAL_WORK = {
     "ddp": {"engine": "torch", "model": "lenet", "dataset": "mnist-5k", "batch": 32},
     "fsdp": {"engine": "torch", "model": "llama-tiny", "sequence_length": 64, "batch": 4, "sync": "fsdp"},
 }
-
-
-def verdict(text, is_met):
-    print(f"{text}: {'met' if is_met else 'MISSED'}", flush=True)
-    return is_met
 
 
 def planted(kinds, rounds, folder):
@@ -81,7 +76,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         found, blamed, time_shares = planted(kinds, arguments.rounds, Path(folder))
         met = []
-        for kind in (kind for kind in kinds if kind in REAL_WORK and arguments.pairs):
+        for kind in kinds:
+            if kind not in REAL_WORK or not arguments.pairs:
+                continue
             is_as_fast, blamed_here = on_this_machine(kind, arguments.pairs, Path(folder, f"local-{kind}"))
             met.append(is_as_fast)
             blamed += blamed_here

@@ -1,21 +1,16 @@
 """Times language cells beside plain scripts of the same layout: with the same decoder, and with transformers' model."""
 
 import json
-import os
-import subprocess
 import sys
 import uuid
 from pathlib import Path
 
 from rounds import interleaved, judged, main
-from training import ours
+from training import ours, slowest_of_ranks
 
 from scalestudy.config.load import validate
-from scalestudy.installation import PACKAGE
-from scalestudy.launch import processes
 from scalestudy.launch.environments import Environment
 from scalestudy.plan.state import Plan
-from scalestudy.schedulers.machine import Machine
 from scalestudy.store.root import STORE_HERE
 
 PEER = Path(__file__).resolve().with_name("plain_language.py")
@@ -51,21 +46,8 @@ def planned(keys, **top):
 
 
 def peer(cell, model):
-    """A plain script for each of the cell's devices, on the same cores. As in a cell, the slowest sets the pace."""
-    interpreter, machine = Environment("trainers").ensure(), Machine.detect("cpu")
-    command = [interpreter.python, PEER, json.dumps(cell.to_json()), Path(uuid.uuid4().hex).absolute(), model]
-    variables = os.environ | interpreter.variables() | processes.thread_variables(1)
-    variables |= {"PYTHONPATH": str(PACKAGE.parent), "GLOO_SOCKET_IFNAME": "lo"}
-    ranks = []
-    try:
-        for rank, devices in enumerate(cell.worker_devices):
-            pinned = ["taskset", "--cpu-list", ",".join(map(str, machine.cores_for(devices, 1))), *command]
-            ranks.append(subprocess.Popen(pinned, env=variables | {"RANK": str(rank)}, stdout=subprocess.PIPE))
-        return min(float(process.communicate(timeout=600)[0]) for process in ranks)
-    finally:
-        for process in ranks:
-            process.kill()
-            process.wait()
+    command = [PEER, json.dumps(cell.to_json()), Path(uuid.uuid4().hex).absolute(), model]
+    return slowest_of_ranks(cell, Environment("trainers").ensure(), command, {})
 
 
 def compare_memory():

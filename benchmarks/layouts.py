@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from rounds import verdict
+
 from scalestudy.config.devices import shipped_devices
 from scalestudy.core.grouping import grouped
 from scalestudy.layouts.model import LayoutModel
@@ -66,10 +68,12 @@ def forecasts_of(runs, is_fitted):
 
 def speeds(forecasts):
     """Prints the errors. Gives the mean error, the naive guess's, and whether each range held."""
-    timed = [one for one in forecasts if one.run.tokens_per_second > 0 and one.tokens_per_second.is_known]
-    errors = [abs(one.tokens_per_second.value / one.run.tokens_per_second - 1) for one in timed]
-    naive = [abs(one.naive_tokens_per_second / one.run.tokens_per_second - 1) for one in timed]
-    held, width = ranges((one.tokens_per_second, one.run.tokens_per_second) for one in timed)
+    timed = [
+        forecast for forecast in forecasts if forecast.run.tokens_per_second > 0 and forecast.tokens_per_second.is_known
+    ]
+    errors = [abs(forecast.tokens_per_second.value / forecast.run.tokens_per_second - 1) for forecast in timed]
+    naive = [abs(forecast.naive_tokens_per_second / forecast.run.tokens_per_second - 1) for forecast in timed]
+    held, width = ranges((forecast.tokens_per_second, forecast.run.tokens_per_second) for forecast in timed)
     guess = f" (naive {statistics.fmean(naive):.1%}, {statistics.median(naive):.1%})" if timed[0].nearest else ""
     print(
         f"  {len(timed)} speeds: mean error {statistics.fmean(errors):.1%}, median {statistics.median(errors):.1%}"
@@ -87,15 +91,15 @@ def ranges(pairs):
 def picks(forecasts):
     """Prints what the first picks lose against the best layout, and gives the first one's mean loss."""
 
-    def question(one):
-        run = one.run
+    def question(forecast):
+        run = forecast.run
         return run.model.name, run.sequence_length, run.layout.devices, run.layout.global_batch, run.precision
 
     losses = []
-    for rivals in grouped((one for one in forecasts if one.run.tokens_per_second > 0), question):
-        rivals.sort(key=lambda one: -one.tokens_per_second.value)
-        layouts = grouped(rivals, lambda one: one.run.layout)
-        true = [statistics.median(one.run.tokens_per_second for one in runs) for runs in layouts]
+    for rivals in grouped((forecast for forecast in forecasts if forecast.run.tokens_per_second > 0), question):
+        rivals.sort(key=lambda forecast: -forecast.tokens_per_second.value)
+        layouts = grouped(rivals, lambda forecast: forecast.run.layout)
+        true = [statistics.median(forecast.run.tokens_per_second for forecast in runs) for runs in layouts]
         if len(true) > 3:
             losses.append([1 - max(true[:taken]) / max(true) for taken in (1, 3)])
     if not losses:
@@ -106,22 +110,17 @@ def picks(forecasts):
 
 
 def memories(forecasts):
-    if sized := [one for one in forecasts if one.run.memory_gib > 0]:
-        error = statistics.median(abs(one.memory_gib.value / one.run.memory_gib - 1) for one in sized)
-        naive = statistics.median(abs(one.naive_memory_gib / one.run.memory_gib - 1) for one in sized)
-        held, width = ranges((one.memory_gib, one.run.memory_gib) for one in sized)
+    if sized := [forecast for forecast in forecasts if forecast.run.memory_gib > 0]:
+        error = statistics.median(abs(forecast.memory_gib.value / forecast.run.memory_gib - 1) for forecast in sized)
+        naive = statistics.median(abs(forecast.naive_memory_gib / forecast.run.memory_gib - 1) for forecast in sized)
+        held, width = ranges((forecast.memory_gib, forecast.run.memory_gib) for forecast in sized)
         print(
             f"  {len(sized)} memories: median error {error:.1%} (the plain formula {naive:.1%}); "
             f"{statistics.fmean(held):.0%} in a range {width:.0%} wide"
         )
     for words, is_full in (("fitted", False), ("ran out of memory", True)):
-        if calls := [one.fits is (not is_full) for one in forecasts if one.run.out_of_memory == is_full]:
+        if calls := [forecast.fits is (not is_full) for forecast in forecasts if forecast.run.out_of_memory == is_full]:
             print(f"  {len(calls)} {words}: {statistics.fmean(calls):.1%} called rightly")
-
-
-def verdict(target, is_met):
-    print(f"  {target}: {'met' if is_met else 'MISSED'}")
-    return is_met
 
 
 def shipped():
@@ -135,17 +134,19 @@ def shipped():
         memories(forecasts)
         held += in_range
         if split.most_error:
-            met.append(verdict(f"an error of {split.most_error:.1%}", error <= split.most_error))
+            met.append(verdict(f"  an error of {split.most_error:.1%}", error <= split.most_error))
         if split.is_flat:
-            met.append(verdict("no worse than the naive guess", error <= naive))
+            met.append(verdict("  no worse than the naive guess", error <= naive))
         if split.most_first_loss:
-            met.append(verdict(f"a loss of {split.most_first_loss:.0%}", first_loss <= split.most_first_loss))
+            met.append(verdict(f"  a loss of {split.most_first_loss:.0%}", first_loss <= split.most_first_loss))
         if (unfitted := LayoutModel().forecasts(runs))[0].tokens_per_second.is_known:
             print("  and with no run fitted:")
             speeds(unfitted)
     share = statistics.fmean(held)
     print(f"The fitted ranges hold {share:.0%}")
-    return all(met) & verdict(f"{COVERED[0]:.0%} to {COVERED[1]:.0%}", COVERED[0] <= share <= COVERED[1])
+    least, most = COVERED
+    met.append(verdict(f"  {least:.0%} to {most:.0%}", least <= share <= most))
+    return all(met)
 
 
 def advise(rounds=5):
@@ -155,7 +156,7 @@ def advise(rounds=5):
         subprocess.run([Path(sys.executable).with_name("scalestudy"), *ADVISE.split()], check=True, capture_output=True)
         seconds.append(time.perf_counter() - start)
     print(f"scalestudy {ADVISE}: {statistics.median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})")
-    return verdict(f"under {MOST_ADVISE_SECONDS} s", statistics.median(seconds) < MOST_ADVISE_SECONDS)
+    return verdict(f"  under {MOST_ADVISE_SECONDS} s", statistics.median(seconds) < MOST_ADVISE_SECONDS)
 
 
 def main():
@@ -164,10 +165,10 @@ def main():
     parser.add_argument("--fit-to", type=int, default=32, metavar="DEVICES", help="of --table; default: %(default)s")
     arguments = parser.parse_args()
     if arguments.table is None:
-        return 0 if shipped() & advise() else 1
+        return 0 if all([shipped(), advise()]) else 1
     print(f"{arguments.table.name}, to {arguments.fit_to}")
     forecasts = forecasts_of(runs_of(arguments.table), up_to(arguments.fit_to))
-    if not any(one.run.tokens_per_second > 0 for one in forecasts):
+    if not any(forecast.run.tokens_per_second > 0 for forecast in forecasts):
         parser.error(f"no run of that table has a speed on more than {arguments.fit_to} devices")
     speeds(forecasts)
     picks(forecasts)

@@ -2,6 +2,7 @@
 
 import statistics
 import sys
+from enum import Enum
 from pathlib import Path
 
 from rounds import main
@@ -18,22 +19,30 @@ HERE = Path(__file__).resolve().parent
 MXNET, TENSORFLOW = HERE.parent / "examples/mxnet-2016.csv", HERE / "published/tensorflow-2017.csv"
 AZURE = HERE / "published/azure-2018-infiniband.csv"
 LEAST_COVERED = 0.8
+Role = Enum("Role", ["FITTED", "LEFT_OUT", "UNUSED"])
 
 
 def up_to(devices, series=""):
-    return lambda one: None if series not in one.labels["series"] else one.devices <= devices
+    def role(speed):
+        if series not in speed.labels["series"]:
+            return Role.UNUSED
+        return Role.FITTED if speed.devices <= devices else Role.LEFT_OUT
+
+    return role
 
 
 def from_device(old, *new):
-    def part(one):
-        if "resnet" not in one.labels["model"] or one.labels["device"] not in (old, *new):
-            return None
-        return True if one.labels["device"] == old or one.devices == 1 else False if one.devices >= 8 else None
+    def role(speed):
+        if "resnet" not in speed.labels["model"] or speed.labels["device"] not in (old, *new):
+            return Role.UNUSED
+        if speed.labels["device"] == old or speed.devices == 1:
+            return Role.FITTED
+        return Role.LEFT_OUT if speed.devices >= 8 else Role.UNUSED
 
-    return part
+    return role
 
 
-# A table; whether each row is fitted, left out (False) or unused (None); and the most error that is wanted.
+# A table; what gives the role of each of its rows; and the most error that is wanted.
 TABLES = {
     "MXNet, to 32": (MXNET, up_to(32), 0.03),
     "TensorFlow distributed, to 16": (TENSORFLOW, up_to(16, "dist"), 0.08),
@@ -53,25 +62,29 @@ def key_of(row):
 
 def published():
     met, covered = [], []
-    for title, (path, part, target) in TABLES.items():
+    for title, (path, role_of, target) in TABLES.items():
         speeds = Published.read([path], None).speeds
-        left_out = [one for one in speeds if part(one) is False]
-        fitted = workloads(scaling_points(speed_runs([one for one in speeds if part(one)], 1)))
-        what_if = WhatIf(devices=sorted({one.devices for one in left_out}))
+        left_out = [speed for speed in speeds if role_of(speed) is Role.LEFT_OUT]
+        fitted_speeds = [speed for speed in speeds if role_of(speed) is Role.FITTED]
+        fitted = workloads(scaling_points(speed_runs(fitted_speeds, 1)))
+        what_if = WhatIf(devices=sorted({speed.devices for speed in left_out}))
         table = PREDICTIONS.frame(predictions(fitted, what_if, what_if.scenarios()), speed_axes(speeds))
         rows = table.set_index(["source_series", "model", "device", "batch_per_device", "devices"]).sort_index()
-        pairs = [(one.per_second, rows.loc[key]) for one in left_out if (key := key_of(one)) in rows.index]
+        pairs = [(speed.per_second, rows.loc[key]) for speed in left_out if (key := key_of(speed)) in rows.index]
         error, naive = (
             statistics.fmean(abs(row[key] / true - 1) for true, row in pairs)
             for key in ("samples_per_second", "naive_samples_per_second")
         )
         inside = [row["low"] <= true <= row["high"] for true, row in pairs]
         width = statistics.median((row["high"] - row["low"]) / row["samples_per_second"] for _, row in pairs)
-        met.append(target is None or (error <= target and len(pairs) == len(left_out)))
-        covered += inside * bool(target)
-        verdict = f"; the target of {target:.0%} is {'met' if met[-1] else 'MISSED'}" if target else ""
+        verdict = ""
+        if target:
+            covered += inside
+            met.append(error <= target and len(pairs) == len(left_out))
+            verdict = f"; the target of {target:.0%} is {'met' if met[-1] else 'MISSED'}"
         met.append(error <= naive)
-        verdict += "" if met[-1] else "; it LOSES to the naive guess"
+        if not met[-1]:
+            verdict += "; it LOSES to the naive guess"
         print(
             f"{title}: {len(pairs)} points ({len(left_out) - len(pairs)} withheld), "
             f"error {error:.1%} (naive {naive:.1%}), "
@@ -112,7 +125,9 @@ def other_rate(rounds, fitted_gbits=1, other_gbits=0.5):
     return max(map(abs, errors)) <= 0.1
 
 
+def compare(case, rounds):
+    return other_rate(rounds) if case == "link" else published()
+
+
 if __name__ == "__main__":
-    sys.exit(
-        main(__doc__, ["published", "link"], lambda case, rounds: other_rate(rounds) if case == "link" else published())
-    )
+    sys.exit(main(__doc__, ["published", "link"], compare))

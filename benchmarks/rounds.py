@@ -16,6 +16,12 @@ def interleaved(names, measure, rounds):
     return speeds
 
 
+def verdict(target, is_met):
+    """Print whether the target was met, and return that."""
+    print(f"{target}: {'met' if is_met else 'MISSED'}", flush=True)
+    return is_met
+
+
 def _ratios(ours, theirs):
     return [mine / other for mine, other in zip(ours, theirs, strict=True)]
 

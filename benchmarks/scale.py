@@ -33,9 +33,10 @@ def study(cells, finished):
     if path.exists():
         return StudyFolder(path)
     folder = StudyFolder.create(path, {"name": "trial", "experiments": {"speed": speed, "learn": learn}})
-    with contextlib.chdir(path):
-        for cell in folder.cells().values() if finished else ():
-            store_result(cell, speed=100 * cell.devices + cell.seed)
+    if finished:
+        with contextlib.chdir(path):
+            for cell in folder.cells().values():
+                store_result(cell, speed=100 * cell.devices + cell.seed)
     return folder
 
 
@@ -45,9 +46,9 @@ def seconds(command, folder):
     return time.perf_counter() - start
 
 
-def judged(title, tops, bottoms, most):
+def judged_at_most(title, tops, bottoms, most):
     ratio = statistics.median(top / bottom for top, bottom in zip(tops, bottoms, strict=True))
-    times = " against ".join(f"{statistics.median(one):.1f} s" for one in (tops, bottoms))
+    times = " against ".join(f"{statistics.median(side):.1f} s" for side in (tops, bottoms))
     print(
         f"{title}: {ratio:.2f}x, {times}; the target of at most {most}x is {'met' if ratio <= most else 'MISSED'}",
         flush=True,
@@ -56,14 +57,14 @@ def judged(title, tops, bottoms, most):
 
 
 def imports():
-    found = set()
+    imported = set()
     for words in (["--help"], ["status"]):
         printed = succeeded(
             run([sys.executable, "-X", "importtime", BIN / "scalestudy", *words], cwd=study(SIZES[0], False).path)
         )
-        found |= FRAMEWORKS & {line.rpartition("|")[2].strip() for line in printed.splitlines()}
-    print(f"`--help` and `status` import {', '.join(found) or 'none'} of {', '.join(sorted(FRAMEWORKS))}")
-    return not found
+        imported |= FRAMEWORKS & {line.rpartition("|")[2].strip() for line in printed.splitlines()}
+    print(f"`--help` and `status` import {', '.join(imported) or 'none'} of {', '.join(sorted(FRAMEWORKS))}")
+    return not imported
 
 
 def compare(case, rounds):
@@ -71,13 +72,17 @@ def compare(case, rounds):
         return imports()
     command = [BIN / "snakemake", "--cores", "2", "--dry-run"] if case == "dry-run" else [BIN / "scalestudy", case]
     folders = {cells: study(cells, finished=case == "report").path for cells in SIZES}
-    for cells in SIZES if case == "dry-run" else ():
-        (bare := folders.setdefault(f"bare {cells}", Path(f"bare-{cells}"))).mkdir()
+    bare_sizes = SIZES if case == "dry-run" else ()
+    for cells in bare_sizes:
+        bare = folders[f"bare {cells}"] = Path(f"bare-{cells}")
+        bare.mkdir()
         (bare / "Snakefile").write_text(BARE % (cells * 6 // 5))
     times = interleaved(list(folders), lambda name: seconds(command, folders[name]), rounds)
-    met = [judged(f"{case}, {SIZES[1]:,} cells over {SIZES[0]:,}", times[SIZES[1]], times[SIZES[0]], 12)]
-    for cells in SIZES if case == "dry-run" else ():
-        met.append(judged(f"  {cells:,} cells over a bare Snakefile", times[cells], times[f"bare {cells}"], 1.5))
+    met = [judged_at_most(f"{case}, {SIZES[1]:,} cells over {SIZES[0]:,}", times[SIZES[1]], times[SIZES[0]], 12)]
+    for cells in bare_sizes:
+        met.append(
+            judged_at_most(f"  {cells:,} cells over a bare Snakefile", times[cells], times[f"bare {cells}"], 1.5)
+        )
     return all(met)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ from scalestudy.schedulers.choice import launcher_for
 from scalestudy.schedulers.machine import Machine
 from scalestudy.store.root import STORE_HERE
 
-PEER = Path(__file__).resolve().with_name("plain_gluon.py")
+PLAIN_GLUON = Path(__file__).resolve().with_name("plain_gluon.py")
+PLAIN_DDP = PLAIN_GLUON.with_name("plain_ddp.py")
 
 
 class Case(NamedTuple):
@@ -56,42 +58,43 @@ def ours(cell):
     return STORE_HERE.cell(cell.name).result.outcome["samples_per_second"]
 
 
-def peer(cell, kvstore, port):
-    """A plain script for each of the cell's devices, on the same cores. As in a cell, the slowest sets the pace."""
-    interpreter, machine = Environment.of(cell).ensure(), Machine.detect("cpu")
-    sizes = (cell.batch_per_device, cell.channels, cell.image_size, cell.classes, cell.untimed_steps, cell.steps)
-    command = [interpreter.python, PEER, cell.model, *map(str, sizes)]
-    if kvstore:
-        command += ["--kvstore", "dist_sync"]
-    if cell.engine_spec is TORCH:
-        command = [
-            interpreter.python,
-            PEER.with_name("plain_ddp.py"),
-            json.dumps(cell.to_json()),
-            Path(f"{port}").absolute(),
-        ]
-    variables = (
-        os.environ | interpreter.variables() | processes.thread_variables(1) | {"PYTHONPATH": str(PACKAGE.parent)}
-    )
-    variables |= processes.ps_variables(cell, processes.LOOPBACK, port) if kvstore else {"GLOO_SOCKET_IFNAME": "lo"}
+def slowest_of_ranks(cell, interpreter, command, variables, server_roles=()):
+    """Run a plain script for each of the cell's workers, on the same cores, and return the least speed that is printed.
+
+    As in a cell, the slowest sets the pace.
+    """
+    machine = Machine.detect("cpu")
+    common = os.environ | interpreter.variables() | processes.thread_variables(1) | variables
+    common |= {"PYTHONPATH": str(PACKAGE.parent), "GLOO_SOCKET_IFNAME": "lo"}
     started = []
 
-    def start(command, devices, **more):
+    def start(arguments, devices, **more):
         cores = ",".join(map(str, machine.cores_for(devices, 1)))
-        pinned = ["taskset", "--cpu-list", cores, *command]
-        started.append(subprocess.Popen(pinned, env=variables | more, stdout=subprocess.PIPE))
+        pinned = ["taskset", "--cpu-list", cores, interpreter.python, *arguments]
+        started.append(subprocess.Popen(pinned, env=common | more, stdout=subprocess.PIPE))
         return started[-1]
 
     try:
-        if kvstore:
-            for role in ("scheduler", "server"):
-                start([interpreter.python, "-c", "import mxnet"], range(cell.devices), DMLC_ROLE=role)
-        workers = [start(command, devices, RANK=str(devices.start)) for devices in cell.worker_devices]
-        return len(workers) * min(float(worker.communicate(timeout=600)[0]) for worker in workers)
+        for role in server_roles:
+            start(["-c", "import mxnet"], range(cell.devices), DMLC_ROLE=role)
+        workers = [start(command, devices, RANK=str(rank)) for rank, devices in enumerate(cell.worker_devices)]
+        return min(float(worker.communicate(timeout=600)[0]) for worker in workers)
     finally:
         for process in started:
             process.kill()
             process.wait()
+
+
+def peer(cell, kvstore, port):
+    interpreter = Environment.of(cell).ensure()
+    sizes = (cell.batch_per_device, cell.channels, cell.image_size, cell.classes, cell.untimed_steps, cell.steps)
+    command, variables, server_roles = [PLAIN_GLUON, cell.model, *map(str, sizes)], {}, ()
+    if cell.engine_spec is TORCH:
+        command = [PLAIN_DDP, json.dumps(cell.to_json()), Path(uuid.uuid4().hex).absolute()]
+    elif kvstore:
+        command += ["--kvstore", "dist_sync"]
+        variables, server_roles = processes.ps_variables(cell, processes.LOOPBACK, port), ("scheduler", "server")
+    return cell.devices * slowest_of_ranks(cell, interpreter, command, variables, server_roles)
 
 
 def compare(case, rounds):
