@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scalestudy.core.cell import Cell
-from scalestudy.engines.constants import BUCKET_BYTES
 from scalestudy.engines.mxnet import halves
 from scalestudy.engines.mxnet.contexts import address_of
 from scalestudy.engines.mxnet.replica import MXNetReplica
@@ -21,6 +20,9 @@ from scalestudy.training.interfaces import Passes
 
 if TYPE_CHECKING:
     from scalestudy.engines.mxnet.world import MPIWorld
+
+# The halves in one message. The link idles while they are converted, and a short pause is hidden by its buffers.
+_HALVES_IN_A_PIECE = 1 << 19
 
 
 class MXNetFlat:
@@ -97,12 +99,12 @@ class MPICollectives:
         return bool(vector.context.device_type == "cpu")
 
     def average_as_halves(self, vector: Vector, workers: int) -> None:
-        """The vector goes a bucket at a time, so that no conversion leaves the cache."""
-        bucket = np.empty(BUCKET_BYTES // np.dtype(np.float16).itemsize, np.float16)
+        """The vector goes a piece at a time, so that no conversion leaves the cache."""
+        room = np.empty(_HALVES_IN_A_PIECE, np.float16)
         with _on_host(vector) as values:
-            for start in range(0, len(values), len(bucket)):
-                piece = values[start : start + len(bucket)]
-                sent = bucket[: len(piece)]
+            for start in range(0, len(values), len(room)):
+                piece = values[start : start + len(room)]
+                sent = room[: len(piece)]
                 piece /= workers
                 halves.convert(piece, sent)
                 self._world.sum_in_place(sent.ctypes.data, sent.nbytes, half=True)

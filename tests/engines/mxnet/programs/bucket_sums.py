@@ -23,7 +23,7 @@ for host in (None, mx.cpu(1)):
     if world.rank == 0:
         print(max(errors))
 
-by_rank = np.random.RandomState(0).randn(2, BUCKET_BYTES // 2 + 3).astype(np.float32)  # A whole bucket and a short one.
+by_rank = np.random.RandomState(0).randn(2, BUCKET_BYTES // 2 + 3).astype(np.float32)  # Whole pieces and a short one.
 vector = mx.nd.array(by_rank[world.rank])
 vector.wait_to_read()
 MPICollectives(world).average_as_halves(vector, 2)
