@@ -13,7 +13,7 @@ from scalestudy.analysis.advice.for_doubts import _REMEDIES, advice_for
 from scalestudy.analysis.open_doubts import by_kind_alone
 from scalestudy.config.yaml_files import merged
 from scalestudy.plan.selection import select
-from scalestudy.report.summary import advice_on, headlines
+from scalestudy.report.headlines import advice_on, headlines
 from scalestudy.results.doubts import Doubt, DoubtKind
 
 PROGRAM = {

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import pytest
+from pages import Page
 from simulated.lab import Lab, Result, curve_of, findings_of
 from simulated.studies import LEARN, LEARN_TEXT, SPEED, TIME_TEXT, study
 
@@ -11,7 +12,8 @@ from scalestudy.analysis.budget_sums import UnknownLengthError, bill_for, length
 from scalestudy.config.yaml_files import merged
 from scalestudy.core.full_run import FullRun
 from scalestudy.report import proposal
-from scalestudy.report.summary import headlines, terminal_summary
+from scalestudy.report.headlines import headlines
+from scalestudy.report.summary import terminal_summary
 from scalestudy.results.doubts import DoubtKind, has_kind
 from scalestudy.results.speed import SAMPLES, Speed, Unit
 from scalestudy.stats.estimate import Estimate
@@ -84,11 +86,12 @@ def test_whole_nodes_are_billed_where_the_study_asks_for_them():
 
 def test_the_first_answer_is_the_one_line(swept):
     (pick,) = swept.picks
-    first = terminal_summary(swept).splitlines()[:2]
-    assert first[0] == "1. What should I run?"
-    assert first[1].startswith(f"   For resnet50, 2 billion samples take ~{pick.bill.days.value:.2f} days [")
-    assert " on 64 GPUs, with allreduce, a micro-batch of 32 and a global batch of 2,048, for ~" in first[1]
-    assert "Nothing here shows that so large a batch learns as well" in first[1]
+    assert f"Run resnet50 on 64 GPUs: it takes about {pick.bill.days.value:.2f} days" in terminal_summary(swept)
+    assert next(iter(headlines(swept))) == "recommendation"
+    first = Page.of(swept).section("recommendation")
+    assert first.startswith(f"For resnet50, 2 billion samples take ~{pick.bill.days.value:.2f} days [")
+    assert " on 64 GPUs, with allreduce, a micro-batch of 32 and a global batch of 2,048, for ~" in first
+    assert "Nothing here shows that so large a batch learns as well" in first
 
 
 def test_the_proposal_s_sum_adds_up_to_the_hours_of_all_runs(swept):
@@ -199,7 +202,7 @@ def test_a_weakly_scaled_batch_beyond_the_critical_one_is_doubted_and_the_advice
     doubted = [row.devices for row in findings.budget if has_kind(row.doubts, DoubtKind.BEYOND_CRITICAL_BATCH)]
     assert doubted == [8, 16, 32]  # With 32 samples each.
     assert [pick.devices for pick in findings.picks] == [4]
-    assert "beyond critical batch" in answer(findings).doubted_by
+    assert has_kind(answer(findings).doubts, DoubtKind.BEYOND_CRITICAL_BATCH)
 
     (doubt,) = (doubt for doubt in findings.doubts if doubt.kind is DoubtKind.BEYOND_CRITICAL_BATCH)
     (pick,) = lab.run(merged(config, doubt.advice.changes)).picks

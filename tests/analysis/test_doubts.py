@@ -1,6 +1,7 @@
 """Where a doubt goes, and what it leaves alone."""
 
 import pytest
+from pages import Page
 from simulated.lab import Result, curve_of, findings_of
 from simulated.studies import CLUSTER, LEARN, SPEED, arriving_at, study
 from simulated.verdict import first_screen_doubts, has_passed
@@ -38,7 +39,7 @@ def test_a_baseline_s_bad_clock_reaches_all_that_is_made_of_its_times_and_not_th
         assert "busy_machine" in findings.table(table)["doubts"].iloc[-1], table
     assert [doubt.kind for doubt in findings.doubts].count("busy_machine") == 1
     assert (has_passed(findings, "Sooner at the target"), has_passed(findings, "Accuracy holds")) == (False, True)
-    assert "In doubt, busy machine (one): on 1 device, other work took 40%" in terminal_summary(findings)
+    assert "In doubt, busy machine: on 1 device, other work took 40%" in terminal_summary(findings)
 
 
 def test_a_lost_repeat_of_the_baseline_keeps_parity_from_passing():
@@ -98,11 +99,13 @@ def test_the_window_of_a_cell_of_format_1_follows_from_its_steps_and_speed():
 def test_a_target_that_is_met_within_a_second_is_a_short_window_however_long_the_run():
     findings = findings_of(study(TUNED | {"epochs": 12}), machine(lambda _: {"factor": 600}))
     assert [doubt.kind for doubt in findings.doubts] == ["short_window"]
-    assert "on 1 device, the target was met after only 0.83 s" in terminal_summary(findings)
+    assert "on 1 device, the target was met after only 0.83 s" in Page.of(findings).part("doubts").lower()
+    assert "In doubt, short window" in terminal_summary(findings)
 
 
 def test_a_point_is_not_blamed_for_a_target_that_its_baseline_misses_too():
-    summary = terminal_summary(findings_of(study(LEARN | {"target": {"val_accuracy": 0.99}}), machine(lambda _: {})))
-    assert "not reached in 3 of 3 cells, and the baseline did not reach it either" in summary
-    assert "experiments: {one: {epochs: 6}}" in summary
-    assert "Checks failed" not in summary
+    findings = findings_of(study(LEARN | {"target": {"val_accuracy": 0.99}}), machine(lambda _: {}))
+    page = Page.of(findings)
+    assert "in 3 of 3 runs. The baseline did not reach it either." in page.section("target")
+    assert "experiments: {one: {epochs: 6}}" in terminal_summary(findings)
+    assert ("inconclusive" in page.part("checks"), "failed" in page.part("checks")) == (True, False)

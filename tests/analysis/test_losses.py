@@ -6,13 +6,13 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
+from pages import Page
 from simulated.cases_diagnosis import study_on
 from simulated.faulty_cluster import Cluster
 from simulated.lab import Result, findings_of
 
 from scalestudy.core.checkup import PaceSource, RankCheckup
 from scalestudy.report.loss_words import splits
-from scalestudy.report.sections import diagnosis
 from scalestudy.report.summary import terminal_summary
 from scalestudy.results.causes import Cause
 from scalestudy.training.checkup_summary import TimedSteps, summarise
@@ -33,7 +33,7 @@ def assert_adds_up_and_reads_well(findings):
         assert sum(loss.share for loss in split.losses) == pytest.approx(1 - split.point.efficiency.value, abs=1e-9)
         assert all(loss.share >= 0 for loss in split.losses if loss.cause is not Cause.UNEXPLAINED)
     texts = [f"{loss.where} {loss.evidence}" for loss in findings.diagnosis]
-    texts += [terminal_summary(findings), *(answer.text for answer in diagnosis.answers(findings))]
+    texts += [terminal_summary(findings), Page.of(findings).text]
     assert not {"nan", "nan%", "inf", "None"} & set(" ".join(texts).split())
     assert not np.isinf(findings.table("cells").select_dtypes(float)).any(axis=None)
 

@@ -4,10 +4,14 @@ import pytest
 from simulated.cases_forecast import LEARN as SIMULATED_LEARN
 from simulated.cases_forecast import SPEED as SIMULATED_SPEED
 from simulated.cases_forecast import named, result_of, study
+from simulated.lab import Result, curve_of
 from simulated.lab import findings_of as simulated_findings
+from simulated.studies import LEARN as LAB_LEARN
+from simulated.studies import arriving_at
 from support import COMMAND, LEARN, SPEED
 
-from scalestudy.report.summary import headlines
+from scalestudy.analysis.recommendation import is_clearly_less
+from scalestudy.report.headlines import headlines
 from scalestudy.results.doubts import DoubtKind
 
 AT_ONCE = {"accuracies": [0.9]}
@@ -115,6 +119,19 @@ def test_a_prediction_and_its_headline_carry_the_doubts_of_the_points_that_it_re
     assert doubt in findings.predictions[0].doubts
     assert doubt in findings.recommendation[-1].doubts
     assert all(doubt in headlines(findings)[name].doubts for name in ("what_if", "recommendation"))
+
+
+def test_a_wide_prediction_does_not_make_a_clearly_later_count_tie_for_the_soonest():
+    def machine(cell, _):
+        speed = 1000 * cell.devices**0.85 * (1 + cell.seed / 50)
+        return Result(speed=speed, curve=curve_of(cell, speed, arriving_at(2.5)))
+
+    experiment = LAB_LEARN | {"devices": [1, 2, 4, 8], "validations_per_epoch": 10}
+    findings = simulated_findings({"experiments": {"one": experiment}, "what_if": {"devices": [16, 32]}}, machine)
+    options = {option.devices: option for option in findings.recommendation}
+    least = min(options.values(), key=lambda option: option.wall_seconds.value)
+    assert (least.basis, is_clearly_less(least.wall_seconds, options[1].wall_seconds)) == ("predicted", False)
+    assert [count for count, option in options.items() if option.ties_for_fastest] == [8, 16, 32]
 
 
 def test_a_time_from_speeds_on_synthetic_data_has_its_doubt_in_the_headline():

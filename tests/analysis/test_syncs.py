@@ -1,3 +1,4 @@
+from pages import Page
 from support import LEARN, store_result, study_of, succeeded
 
 
@@ -8,7 +9,7 @@ def test_algorithms_are_ranked_by_time_to_target_and_not_by_speed(here):
     for cell in folder.cells().values():
         speed, epochs = runs[cell.options.get("k", cell.sync)]
         store_result(cell, speed + cell.seed, [0.95 if part >= 40 * epochs else 0.5 for part in range(1, 121)])
-    printed = succeeded(folder.scalestudy("report"))
+    succeeded(folder.scalestudy("report"))
     table = folder.table("syncs")
     assert list(zip(table["algorithm"], table["verdict"], strict=True)) == [
         ("sharded", "first"),
@@ -18,6 +19,7 @@ def test_algorithms_are_ranked_by_time_to_target_and_not_by_speed(here):
         ("local-sgd k=8", "not reached"),
     ]
     assert table["k"].dropna().tolist() == [4, 8]
-    assert "sharded is soonest at the target" in printed
-    assert "local-sgd k=8 does more samples a second" in printed
+    section = Page.at(folder.report).section("syncs")
+    assert "sharded is soonest at the target" in section
+    assert "local-sgd k=8 does more samples a second" in section
     assert "above 100%: the sync also splits the optimiser" in folder.report.read_text()

@@ -6,7 +6,7 @@ from support import LEARN, SPEED, store_result
 from scalestudy.config.load import load_study
 from scalestudy.plan.state import Plan
 from scalestudy.report.gather import gather
-from scalestudy.report.summary import headlines
+from scalestudy.report.headlines import headlines
 
 
 def test_a_network_cell_supplies_what_a_slow_device_hides(here):

@@ -179,7 +179,7 @@ def test_a_divided_model_has_one_budget_from_its_table_and_from_its_report(table
     flags = ["--devices", "64", "--tokens", "300B"]
     assert main(["audit", table, "--out", "out", *flags]) == 0
     layout = "32-way data parallelism x 2-way tensor parallelism, a micro-batch of 4 x 4 passes"
-    assert f"on 64 GPUs, with {layout} and" in capsys.readouterr().out
+    assert f"gpt: on 64, {layout}, a global batch of 512" in capsys.readouterr().out
     results = scalestudy.load("out")
     assert results.layouts["devices"].tolist() == [8, 16, 32]
     days = results.budget["days"].iloc[-1]

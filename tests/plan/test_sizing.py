@@ -70,7 +70,7 @@ def test_it_doubles_bisects_and_checks_the_next_count_and_no_trial_is_a_failure(
     assert "out_of_memory" not in {doubt.kind for doubt in findings.doubts}
     summary = terminal_summary(findings)
     assert "11, from 8 trials. A batch of 12 ran out of memory on 1 device." in summary
-    assert summary.endswith("3 cells: 3 done, after 8 trials of batch: max")
+    assert summary.startswith("3 cells: 3 done, after 8 trials of batch: max")
 
 
 def test_its_cells_are_those_of_the_number_that_it_finds():

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from damages import wrong_shape
+from pages import Page
 from support import COMMAND, LEARN, store_result, study_of
 
 from scalestudy.cli.main import main
@@ -90,10 +91,11 @@ def test_a_tuned_baseline_that_loses_on_fresh_seeds_does_not_flatter_the_first_s
     _, point, _ = folder.table("convergence").to_dict("records")
     assert (point["speedup_to_target"], point["speedup_over_configured"]) == pytest.approx((2, 1), abs=0.02)
     assert point["speedup_to_target_low"] > 1
-    printed = capsys.readouterr().out
-    assert "the configured baseline (1 x 32, tuned rate) was sooner, and over it the speedup is 1.00x" in printed
-    assert re.search("Checks inconclusive: .*no gain beyond the noise", printed)
-    assert "1.00x of the configured one" in folder.report.read_text()
+    printed, page = capsys.readouterr().out, Page.at(folder.report)
+    assert "Run lenet on 1 device" in printed
+    assert re.search(r"\n +2 .* 1\.00x \*\n", printed)
+    assert "the configured baseline (1 x 32, tuned rate) was sooner, and over it the speedup is 1.00." in page.text
+    assert "inconclusive Sooner at the target — no gain beyond the noise" in page.part("checks")
 
 
 def test_a_point_waits_for_all_its_trials_and_keeps_its_row(run, capsys):
@@ -149,7 +151,7 @@ def test_a_batch_study_brackets_both_limits_and_says_what_helped(run):
     (row,) = folder.table("batch").to_dict("records")
     assert [row[key] for key in ("x_holds", "x_fails", "y_holds", "y_fails")] == [64, 256, 256, 1024]
     assert row["y_helped"] == (
-        "a higher rate (+2.0 points in the trials) and more augmentation (+2.0 points in the trials)"
+        "a higher learning rate (+2.0 points in the trials) and more augmentation (+2.0 points in the trials)"
     )
     assert row["critical_batch_low"] < 50 < row["critical_batch_high"]
     assert "leaves out 1,024, where the target was not reached" in row["note"]
@@ -157,7 +159,8 @@ def test_a_batch_study_brackets_both_limits_and_says_what_helped(run):
     assert table["devices"].tolist() == [1, 2, 8, 32] * 2
     assert set(table["basis"]) == {"simulated"}
     assert table["target_status"].tolist() == ["reached", "reached", "reached", "not reached"] * 2
-    assert "the rule of thumb is 10 to 100" in folder.report.read_text()
+    said = "holds up to a batch of 64, and is worse at 256. With the best recipe that was tried, accuracy holds up to"
+    assert f"{said} a batch of 256, and is worse at 1,024." in Page.at(folder.report).section("batch")
 
 
 def test_without_tuning_the_limits_come_from_the_rate_rules(run):

@@ -97,7 +97,7 @@ def test_the_report_has_every_released_table_column_and_value(release, study, tm
     assert all(len(table) for table in tables_in(released).values())
     stored = {name: (study / "results/cells" / name).read_bytes() for name in files_in(study / "results/cells")}
 
-    assert "Not recorded" in printed_by(study, "report")
+    assert "no cause was recorded" in printed_by(study, "report")
 
     assert_renewed(renewed, released, release.corrections("finished"))
     diagnosis = load(renewed).diagnosis.query("devices > baseline_devices")

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 import yaml
+from pages import Page
 from simulated.cases_diagnosis import DEVICES, WEAK, study_on
 from simulated.faulty_cluster import SICK_NODE, Cluster
 from simulated.lab import Lab, Result, findings_of
@@ -18,15 +19,15 @@ from scalestudy.config.yaml_files import merged
 from scalestudy.core.checkup import PaceSource
 from scalestudy.plan.selection import select
 from scalestudy.report.checklist import Verdict, checks
+from scalestudy.report.headlines import advice_on
 from scalestudy.report.sections import diagnosis, steps
-from scalestudy.report.summary import advice_on, terminal_summary
+from scalestudy.report.summary import terminal_summary
 
 SLOW_RANK = Cluster(sick_at=(DEVICES,), device_slowness=1.5)
 
 
 def answer_for(machine, config=WEAK):
-    (answer,) = diagnosis.answers(findings_of(config, machine))
-    return answer.text
+    return Page.of(findings_of(config, machine)).section("diagnosis")
 
 
 def health(findings):
@@ -45,18 +46,20 @@ def faster(cluster, factor_of):
 
 def test_the_answer_has_the_cause_its_place_the_evidence_what_to_try_and_the_doubt():
     findings = findings_of(WEAK, SLOW_RANK)
-    for text in (diagnosis.answers(findings)[0].text, terminal_summary(findings).partition("3. ")[0]):
-        assert re.search(r"loses 3\d% of the ideal speed: 3\d% to a slow device \(rank \d+, GPU 0 on sick", text)
+    for text in (Page.of(findings).section("diagnosis"), terminal_summary(findings)):
+        assert re.search(
+            r"loses 3\d% of the ideal speed(: 3\d%|, mostly) to a slow device \(rank \d+, GPU 0 on sick", text
+        )
         assert re.search(r"took 3\d\d ms for its own work in a step, and a healthy rank \d\d\d ms", text)
         assert "--exclude=sick" in text
-        assert "In doubt: slow device." in text
+        assert re.search("In doubt[:,] slow device", text)
     assert health(findings)[1:3] == (Verdict.FAILED, "3 cells with a slow device, on sick")
 
 
 @pytest.mark.parametrize(
     ("machine", "config", "pattern"),
     [
-        (Cluster(), study_on([1, 2], batch=640), r"loses (little|nothing): the efficiency is \d+% \(.*\)\.$"),
+        (Cluster(), study_on([1, 2], batch=640), r"loses (little|nothing): the efficiency is \d+% \(.*\)\."),
         (Cluster(fabric_slowness=8, pause_seconds=0.2), WEAK, r"% to communication .*, and \d+% to ranks that pause"),
         (replace(SLOW_RANK, source=PaceSource.NONE), WEAK, "mostly unexplained.*could not be told from its wait"),
         (
@@ -67,13 +70,13 @@ def test_the_answer_has_the_cause_its_place_the_evidence_what_to_try_and_the_dou
         (
             Cluster(sick_at=(8,), device_slowness=1.5, fabric_slowness=10),
             WEAK,
-            r"^on 16 devices .*to communication .* On 8 devices, it loses \d+% to a slow device .*--exclude=sick",
+            r"^On 16 devices, .*to communication.* On 8 devices, it loses \d+% to a slow device .*--exclude=sick",
         ),
-        (Cluster(sick_at=(1, 8), device_slowness=1.5), WEAK, "loses nothing.*Also, on 1 device, rank 0, GPU 0 on sick"),
+        (Cluster(sick_at=(1, 8), device_slowness=1.5), WEAK, "loses nothing.*On 1 device, rank 0, GPU 0 on sick"),
         (
             lambda cell, _: Cluster()(cell) if cell.devices < DEVICES else Result(speed=3000 + cell.seed),
             WEAK,
-            "^on 8 devices .* It is not recorded on 16 devices",
+            r"^On 8 devices, .* 16 \d+% \(.*\) Not recorded",
         ),
     ],
     ids=["little", "two causes", "unexplained", "noise", "sick on fewer", "sick baseline", "partly recorded"],
@@ -113,7 +116,7 @@ def test_own_work_that_may_hold_a_wait_for_data_is_said_to(machine):
 def test_one_node_s_slow_loaders_are_all_named_and_fail_the_check_however_short_the_mean_wait():
     config = study_on([1, 64], engine="command", command="python train.py", model="own")
     findings = findings_of(config, Cluster(sick_at=(64,), sick_loader_seconds=0.4))
-    assert f"(the loaders of 4 ranks on {SICK_NODE})" in diagnosis.answers(findings)[0].text
+    assert f"(the loaders of 4 ranks on {SICK_NODE})" in Page.of(findings).section("diagnosis")
     assert not any(point.input_bound for point in findings.scaling)
     assert next(check for check in checks(findings) if check.name == "The input keeps up").verdict is Verdict.FAILED
 
@@ -125,16 +128,16 @@ def test_a_wait_that_the_bytes_cannot_explain_gets_no_advice_to_send_less():
     assert "send less" in answer_for(Cluster(fabric_slowness=10))
 
 
-def test_the_first_screen_names_a_sick_node_of_a_smaller_count():
+def test_the_headline_names_a_sick_node_of_a_smaller_count():
     headline = diagnosis.headline(findings_of(WEAK, Cluster(sick_at=(8,), device_slowness=1.5)))
     assert re.search(r"On 8 devices, it loses \d+% to a slow device \(rank \d, GPU 0 on sick", headline.text)
-    assert headline.doubted_by == "slow device"
+    assert {doubt.kind for doubt in headline.doubts} == {"slow_device"}
 
 
 def test_gpus_that_lose_a_little_to_their_power_cap_are_not_called_slow():
     findings = findings_of(WEAK, Cluster(full_node_clock=0.97, fabric_slowness=10))
     assert any(loss.where == "every GPU" for loss in findings.diagnosis)
-    assert "slow device" not in diagnosis.headline(findings).text + diagnosis.answers(findings)[0].text
+    assert "slow device" not in Page.of(findings).section("diagnosis")
 
 
 def test_a_healthy_cluster_passes_the_check_and_needs_no_plot_of_its_steps():
@@ -166,7 +169,7 @@ def test_cells_without_a_checkup_are_told_how_to_get_one(keys, lines):
     findings = lab.run(config)
     headline = diagnosis.headline(findings)
     advice, plan = advice_on(headline, findings), lab.plan(config)
-    assert (headline.text.startswith("Not recorded"), advice.config, health(findings)) == (True, lines, None)
+    assert (headline.is_measured, advice.config, health(findings)) == (False, lines, None)
     marked = select(plan, shlex.split(advice.command)[2:])
     assert marked == [name for name, entry in plan.cells.items() if entry.cell.devices in (1, 4)]
     assert list(diagnosis.plots(findings)) == []
@@ -193,7 +196,7 @@ def test_a_gain_that_nothing_explains_is_drawn_from_the_top_of_the_stack_back_to
     top, height = bars_of(axes)["unexplained gain, taken off the top"]
     assert (top > 1.2, top + height) == (True, pytest.approx(1))
     assert axes.get_ylim()[1] > top
-    assert "add up to more than the loss" in diagnosis.answers(findings)[0].text
+    assert "add up to more than the loss" in Page.of(findings).section("diagnosis")
 
 
 def test_many_series_share_one_plot_of_those_that_lose_most():

@@ -3,13 +3,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from pages import Page
 from support import LEARN, SPEED, store_result
 
 from scalestudy.cli.main import main
 from scalestudy.config.load import load_study
 from scalestudy.plan.state import Plan
 from scalestudy.report.gather import gather
-from scalestudy.report.summary import headlines
+from scalestudy.report.headlines import headlines
 
 NAME = r"=1+1 | 50% \input{x} & <b>_"
 
@@ -41,34 +42,39 @@ def test_figures_and_the_scaling_table_are_written_for_a_proposal_with_names_as_
 
 def test_unreliable_timings_make_no_headline(reported):
     experiment = LEARN | {"devices": 2, "target": {"val_accuracy": 0.9}}
-    _, printed = reported(experiment, speed=lambda cell: 100 * cell.devices, doubt="it was oversubscribed")
-    assert printed.count("Not measured: the timings are unreliable") == 2
+    folder, printed = reported(experiment, speed=lambda cell: 100 * cell.devices, doubt="it was oversubscribed")
+    assert "Nothing can be recommended yet.\nThe timings are unreliable." in printed
+    assert Page.at(folder / "report.html").part("not-measured").count("the timings are unreliable") == 2
     assert "2.00x" not in printed
 
 
 def test_a_target_that_one_run_missed_is_no_speedup_and_fails_its_check(reported):
     experiment = LEARN | {"devices": 2, "repeats": 2, "target": {"val_accuracy": 0.9}}
-    _, printed = reported(
+    folder, printed = reported(
         experiment, accuracies=lambda cell: (0.5, 0.6 if (cell.devices, cell.seed) == (2, 1) else 0.9)
     )
-    assert "was not reached in 1 of 2 cells" in printed
-    assert "Checks failed: 1 set-up later, or never" in printed
+    page = Page.at(folder / "report.html")
+    assert "Run lenet on 1 device at a global batch of 32: on 2 it misses the target." in printed
+    assert "did not reach 90% validation accuracy in 1 of 2 runs" in page.section("target")
+    assert "failed Sooner at the target — 1 set-up later, or never" in page.part("checks")
 
 
 def test_a_heavy_model_is_set_beside_a_flattering_one(reported):
     experiment = SPEED | {"model": ["alexnet", "inceptionv3"], "devices": 2, "repeats": 3}
-    _, printed = reported(
+    folder, _ = reported(
         experiment,
         speed=lambda cell: (100 + cell.seed) * (1.2 if cell.model == "alexnet" else 1.9) ** (cell.devices - 1),
     )
-    assert re.search(r"alexnet has an efficiency of 60% .* against 95% .* inceptionv3: lower beyond the noise", printed)
+    said = Page.at(folder / "report.html").section("heavy")
+    assert re.search(r"alexnet, .* 60% efficient, against 95% for inceptionv3.* That is clearly lower", said)
 
 
 def test_a_batch_study_that_finds_no_limit_is_told_to_go_further(reported):
     experiment = LEARN | {"simulate": True, "batch": 16, "global_batch": [16, 4096], "lr_rule": "none", "repeats": 3}
-    _, printed = reported(experiment, test_accuracy=lambda cell: 0.9 + cell.seed / 10_000)
-    assert "parity holds up to 4,096, and is not shown to fail" in printed
-    assert "experiments: {one: {global_batch: [16, 4096, 16384]}}" in printed
+    folder, _ = reported(experiment, test_accuracy=lambda cell: 0.9 + cell.seed / 10_000)
+    page = Page.at(folder / "report.html")
+    assert "accuracy holds up to a batch of 4,096, and no batch is shown to harm it" in page.section("batch")
+    assert "experiments: {one: {global_batch: [16, 4096, 16384]}}" in page.part("not-measured")
 
 
 def test_cells_without_a_checkup_show_their_slow_worker_and_their_long_tail(reported):
@@ -90,6 +96,7 @@ def test_the_fashion_mnist_study_has_the_cells_for_all_eight_answers(here):
         for cell in (plan.cells[name].cell for name in plan.to_train):
             link = {"latency_seconds": 1e-5, "bytes_per_second": 1e9} if cell.measure == "network" else {}
             store_result(cell, speed=100 * cell.devices + cell.seed % 7, **link)
-    found = [headline.text for headline in headlines(gather(plan)).values()]
-    assert len(found) == 8
-    assert "not measured" not in " ".join(found).lower()
+    answers = headlines(gather(plan))
+    assert len(answers) == 8
+    assert [name for name, headline in answers.items() if not headline.is_measured] == ["diagnosis"]  # No checkups.
+    assert "scaling" not in answers["throughput"].gap

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from corpora import write_tokenizer
+from pages import Page
 from simulated.cases_language import arriving, decoder
 from simulated.lab import Result, findings_of
 from simulated.studies import LEARN_TEXT, TIME_TEXT, study
@@ -12,10 +13,11 @@ from scalestudy.analysis.comparison.evidence import Leeway
 from scalestudy.analysis.comparison.judging import compare_studies
 from scalestudy.analysis.from_tables import scaling_from
 from scalestudy.report import comparison
+from scalestudy.report.headlines import advice_on, headlines
 from scalestudy.report.page import render
 from scalestudy.report.sections import SECTIONS
 from scalestudy.report.stored_findings import side_through_tables
-from scalestudy.report.summary import advice_on, headlines, terminal_summary
+from scalestudy.report.summary import terminal_summary
 
 LAYOUTS = TIME_TEXT | {"sync": ["allreduce", "fsdp"], "tensor_parallel": [1, 2], "devices": [2, 4]}
 MACHINE = decoder(arriving(lambda cell: 3e6 * cell.devices))
@@ -51,10 +53,11 @@ def test_a_stored_table_still_tells_which_series_divide_the_model(layouts):
 
 
 def test_the_summary_speaks_of_tokens_a_second(layouts):
-    summary = terminal_summary(layouts)
-    assert "How many more tokens a second?" in summary
-    assert "of 10,000 tokens/s" in summary
-    assert not re.search(r"samples/s|samples a second|alexnet|lenet|epochs", summary)
+    summary, page = terminal_summary(layouts), Page.of(layouts)
+    assert "How many more tokens a second?" in page.text
+    assert re.search(r"Tokens/s .*\n.*\n +1 +10,000 ", summary)
+    said = " ".join([summary, page.section("throughput"), page.part("not-measured")])
+    assert not re.search(r"samples/s|samples a second|alexnet|lenet|epochs", said)
 
 
 @pytest.mark.parametrize("name", ["heavy", "parity"])
@@ -114,9 +117,9 @@ def test_where_one_sequence_does_not_fit_the_advice_is_not_a_smaller_batch(batch
 
 def test_a_recommendation_says_which_sequence_length_it_is_for():
     findings = findings_of(study(LEARN_TEXT | {"sequence_length": [128, 512]}), MACHINE)
-    assert "For llama-tiny on sequences of 128 tokens to" in headlines(findings)["recommendation"].text
+    assert "To take llama-tiny on sequences of 128 tokens to" in headlines(findings)["recommendation"].text
 
 
 def test_a_headline_names_tensor_parallelism_even_if_every_series_has_it():
     findings = findings_of(study(TIME_TEXT | {"tensor_parallel": 2}), MACHINE)
-    assert "for llama-tiny with tensor_parallel=2" in headlines(findings)["throughput"].text
+    assert "For llama-tiny with tensor_parallel=2" in headlines(findings)["throughput"].text

@@ -2,8 +2,9 @@ import shutil
 
 import pytest
 import yaml
+from pages import Page
 from playwright.sync_api import sync_playwright
-from support import LEARN, SPEED, store_result
+from support import LEARN, ROOT, SPEED, store_result
 
 from scalestudy.cli.main import main
 
@@ -18,26 +19,31 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
+def open_offline(browser, path):
+    """On a laptop's screen, where all of the first screen must fit, in no more than 120 words."""
+    page, events = browser.new_page(offline=True, viewport={"width": 1280, "height": 800}), []
+    for kind in ("request", "pageerror", "dialog"):
+        page.on(kind, lambda event: events.append(event))
+    page.goto(path.as_uri())
+    assert [event.url for event in events] == [path.as_uri()]
+    assert page.evaluate("first.getBoundingClientRect().bottom <= innerHeight")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    prose = page.locator("h1, #verdict, #loss, #concerns, #figures p").all_inner_texts()
+    assert len(" ".join(prose).split()) <= 120
+    assert Page.at(path).broken_links == []
+    return page
+
+
 @pytest.fixture
 def opened(browser):
-    """Writes the report, and opens it offline on a laptop's screen, where the answers must fit."""
-
     def open_report(folder):
         assert main(["report"]) == 0
-        page, events = browser.new_page(offline=True, viewport={"width": 1366, "height": 768}), []
-        for kind in ("request", "pageerror", "dialog"):
-            page.on(kind, lambda event: events.append(event))
-        page.goto(folder.report.as_uri())
-        assert [event.url for event in events] == [folder.report.as_uri()]
-        assert page.locator("#answers li").count() == 8
-        assert page.evaluate("first.getBoundingClientRect().bottom <= innerHeight")
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        return page
+        return open_offline(browser, folder.report)
 
     return open_report
 
 
-def test_a_browser_shows_the_answers_plots_and_failures(here, opened):
+def test_a_browser_shows_the_verdict_plots_and_failures(here, opened):
     speed = SPEED | {"devices": [2, 4], "repeats": 2}
     learn = LEARN | {"devices": 2, "target": {"val_accuracy": 0.8}}
     folder = here({"name": "trial", "experiments": {MARKUP: speed, "learn": learn}, "what_if": {"devices": 8}})
@@ -47,30 +53,41 @@ def test_a_browser_shows_the_answers_plots_and_failures(here, opened):
         store_result(cell, speed=100 * cell.devices**0.5 + cell.seed / 10, status=status, parameters=80_000)
     page = opened(folder)
 
-    answers = page.locator("#answers li").all_inner_texts()
-    assert "Weak scaling on 4 devices, synthetic data: 2.00x (1.99x to 2.01x) of 100 samples/s" in answers[0]
-    assert "Not recorded" in answers[1]
-    assert "Not measured" in answers[2]
-    assert "model: [alexnet, inceptionv3]" in answers[2]
-    assert page.locator("#answers .predicted").first.inner_text().startswith("Predicted for 8 devices")
-    assert page.locator("#side-by-side td").all_inner_texts()[1:3] == [
-        "1.41x (no interval)\nof 100 samples/s; in doubt",
-        "1.41x (no interval)\nof 20.0 s, untuned; in doubt",
-    ]
-    assert "1 cell failed, out of" in page.locator("#checks .failed").last.inner_text()
-    assert page.locator(".answers li").first.inner_text().startswith(f"{MARKUP}: lenet, allreduce, weak")
-    scaling, _, learning, predicted = page.locator("figure").all()
-    for words in ("ideal", "Speedup", "Efficiency", "baseline 100 samples/s"):
+    assert page.locator("#verdict").inner_text().startswith("Run lenet on 1 device at a global batch of 32: on 2")
+    assert page.locator("#concerns li").first.inner_text().startswith("1 cell failed.")
+    for words in ("ideal", "predicted, with its 90% range", "speedup to target"):
+        assert words in page.locator("#chart").text_content()
+    assert "4 devices process 200 samples/s, 2.0 times as many as one" in page.locator("body").inner_text()
+    assert "model: [alexnet, inceptionv3]" in page.locator("#gaps").text_content()
+    assert page.locator("#about-heavy, #about-diagnosis").count() == 0
+    assert "1 cell failed, out of" in page.locator(".checks .failed").last.inner_text()
+    assert page.locator("#scaling .series").first.inner_text().startswith(f"{MARKUP}: lenet, allreduce, weak")
+    scaling, learning, predicted = page.locator("figure").all()
+    for words in ("ideal", "Speedup", "Efficiency", "baseline 100 samples/s", "learn: ", MARKUP):
         assert words in scaling.text_content()
     assert "Validation accuracy" in learning.text_content()
     assert learning.locator("svg").bounding_box()["height"] > 200
     assert "predicted, same hardware" in predicted.text_content()
     assert page.locator("pre").inner_text() == "<i>Boom</i>"
-    assert page.locator("#cells a").count() == page.locator("#cells").inner_text().count("--force") == 8
+    assert page.locator("#cells a").count() == page.locator("#cells").text_content().count("--force") == 8
 
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 718, "height": 1000})  # A4 within its margins.
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.locator("#gaps .paste").first.is_visible()
+
+
+def test_the_pointer_over_a_point_of_the_chart_finds_its_exact_value(browser, tmp_path):
+    flags = ["--out", str(tmp_path), "--devices", "128", "--device", "P40"]
+    assert main(["audit", str(ROOT / "examples/mxnet-2016.csv"), *flags]) == 0
+    page = open_offline(browser, tmp_path / "report.html")
+    # AlexNet's markers are the only filled ones of the first colour. The rightmost is that of 256 GPUs.
+    markers = page.locator('#chart use[style^="fill: #0072b2"]').all()
+    box = max((marker.bounding_box() for marker in markers), key=lambda box: box["x"])
+    middle = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
+    hint = page.evaluate("([x, y]) => document.elementFromPoint(x, y).textContent", middle)
+    assert hint == f"alexnet on 256 GPUs, speedup: {61938.36 / 457.07:.3f}"
+    assert page.locator("#figures td", has_text="112.4x").get_attribute("title") == f"{3416.2 / 30.4:.3f}"
 
 
 @pytest.mark.parametrize(
@@ -91,6 +108,9 @@ def test_one_click_selects_all_the_lines_of_config_that_settle_a_doubt(here, ope
     for cell in folder.cells().values():
         store_result(cell, speed=100 * cell.devices**0.95)
     page = opened(folder)
-    page.locator("#doubts li", has_text="Unknown communication").locator(".paste").click()
+    doubt = page.locator("#concerns li", has_text="has to guess the network")
+    for folded in (*page.locator("#concerns > details > summary").all(), doubt.locator("summary")):
+        folded.click()
+    doubt.locator(".paste").click()
     pasted = yaml.safe_load(page.evaluate("getSelection().toString()"))
     assert (pasted["experiments"]["links"]["measure"], pasted["hardware"]) == ("network", {"devices_per_node": 2})

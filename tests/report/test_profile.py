@@ -1,6 +1,7 @@
 """What the tables and the page make of a stored profile, and of a network cell's adapters."""
 
 import pytest
+from pages import Page
 from support import COMMAND, SPEED, cells_of, store_result, study_of
 
 from scalestudy.cli.main import main
@@ -54,4 +55,5 @@ def test_a_network_cell_s_link_is_set_beside_what_its_adapters_allow(here):
     (path,) = folder.table("network").to_dict("records")
     assert (path["allowed_bus_bytes_per_second"], path["share_of_adapters"]) == pytest.approx((24e9, 0.5))
     assert folder.table("cells")["adapter_gbits"].tolist() == [200]
-    assert "rated 200 Gbit/s" in folder.report.read_text()
+    (row,) = Page.at(folder.report).rows("network")
+    assert (row["Its adapters (Gbit/s)"], row["Share of them used"]) == ("200", "50.0%")

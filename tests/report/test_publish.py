@@ -5,6 +5,7 @@ import re
 
 import h5py
 import pytest
+from pages import Page
 from support import COMMAND, LEARN, SPEED, store_result, study_of
 
 from scalestudy.cli.main import main
@@ -65,7 +66,9 @@ def test_without_a_baseline_there_is_no_speedup(published):
 
 def test_a_study_with_no_results_still_has_a_report(published):
     folder = published(LEARN | {"devices": 2, "target": {"val_loss": 1}}, {1: [None], 2: [None]})
-    assert "not measured" in folder.report.read_text()
+    page = Page.at(folder.report)
+    assert "Nothing can be recommended yet. The study is not finished." in page.text
+    assert "A speedup" in page.part("not-measured")
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,13 @@
 import math
 
 import pytest
+from pages import Page
 from support import SPEED, store_result, study_of
 
 from scalestudy.config.load import load_study
 from scalestudy.plan.state import Plan
 from scalestudy.report.checklist import Verdict, checks
 from scalestudy.report.gather import gather
-from scalestudy.report.sections import network
 from scalestudy.results.doubts import DoubtKind
 
 HARDWARE = {"device": "gpu", "label": "a100", "devices_per_node": 4}
@@ -65,5 +65,5 @@ def test_a_link_s_rate_that_took_nccl_for_a_ring_is_left_out(here, ring, link_gb
     (path,) = findings.network
     assert path.bytes_per_second.value == pytest.approx(1e9)
     assert path.link_gbits.value == pytest.approx(link_gbits, nan_ok=True)
-    assert ("Gbit/s" in network.answers(findings)[0].text) == bool(ring)
+    assert ("A node's link (Gbit/s)" in Page.of(findings).rows("network")[0]) == bool(ring)
     assert findings.table("predictions")["note"].str.contains("timed no ring").any() == (not ring)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from pages import Page
 from support import COMMAND, ROOT, SPEED, store_result, study_of
 
 from scalestudy.config.devices import device_named_in, peak_tflops, shipped_devices
@@ -12,7 +13,6 @@ from scalestudy.config.load import load_study, validate
 from scalestudy.core.errors import StudyError
 from scalestudy.plan.state import Plan
 from scalestudy.report.gather import gather
-from scalestudy.report.sections import utilisation
 from scalestudy.tasks.language.shapes import GPT2, DecoderShape
 
 A100, CPU = "NVIDIA A100-SXM4-80GB", "AMD EPYC 7763 64-Core Processor (family 25, model 1)"
@@ -32,7 +32,7 @@ def findings_of(here):
 
 
 def said(findings):
-    return " ".join(answer.text for answer in utilisation.answers(findings))
+    return Page.of(findings).section("utilisation")
 
 
 def test_the_published_mfus_of_llm_foundry_follow_if_all_weights_count():
@@ -59,8 +59,9 @@ def test_each_precision_counts_against_its_own_peak(findings_of):
         assert (row["mfu"], row["model_tflops"]) == pytest.approx((0.35, 40.95))
         assert row["flops_precision"] == "tf32+fp32"
         assert {name: row[name] for name in usage} == usage
-    for words in ("35.0% of the devices' tf32+fp32 peak", "3.00 GiB of its 80 GB", "700 W, which is 11.2 J a step"):
-        assert words in said(findings)
+    (row,) = Page.of(findings).rows("utilisation")
+    columns = "MFU", "Precision", "Peak memory", "Power of all (W)", "Energy of a step (J)"
+    assert [row[name] for name in columns] == ["35.0%", "tf32+fp32", "3.00 GiB of 80 GB", "700", "11.2"]
 
 
 def test_a_point_s_mfu_follows_its_speed(findings_of):
@@ -81,7 +82,7 @@ def test_a_user_may_name_a_cpu_and_an_mfu_above_one_is_doubted(findings_of, tflo
     for table in ("cells", "scaling"):
         (row,) = findings.table(table).to_dict("records")
         assert (row["mfu"], "above_peak" in row["doubts"]) == (pytest.approx(0.5 / tflops), is_doubted)
-    assert ("above peak" in said(findings)) == is_doubted
+    assert ("In doubt, above peak" in said(findings)) == is_doubted
     assert any(doubt.kind == "above_peak" and doubt.advice.words for doubt in findings.doubts) == is_doubted
 
 

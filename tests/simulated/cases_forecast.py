@@ -7,8 +7,8 @@ import numpy as np
 from simulated.lab import Result, curve_of, findings_of
 from simulated.verdict import Row
 
+from scalestudy.report.headlines import headlines
 from scalestudy.report.numbers import whole, with_range
-from scalestudy.report.summary import headlines
 from scalestudy.results.doubts import DoubtKind
 
 NOISE = 0.03
@@ -247,7 +247,7 @@ def heavy_whatever_the_name(studies):
         findings = findings_of(
             study(speed=program), lambda cell, _: Result(speed=cell.global_batch / step_seconds, parameters=parameters)
         )
-        return "Not measured" not in headlines(findings)["heavy"].text
+        return headlines(findings)["heavy"].is_measured
 
     verdicts = is_heavy("llama-70b", 70_000_000_000, 10), is_heavy("not-vgg", 1_000_000, 0.5)
     said = "; ".join("heavy" if verdict else "light" for verdict in verdicts)

@@ -6,8 +6,8 @@ from simulated.lab import Result, findings_of
 from simulated.studies import CLUSTER, LEARN_TEXT, TIME_TEXT, study
 from simulated.verdict import Row, first_screen_doubts, has_passed
 
+from scalestudy.report.headlines import headlines
 from scalestudy.report.numbers import rounded, times, with_interval
-from scalestudy.report.summary import headlines
 from scalestudy.store.trace import CurvePoint
 from scalestudy.training.schedule import Schedule
 

@@ -4,7 +4,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from scalestudy.report.checklist import Verdict, checks
-from scalestudy.report.summary import headlines
+from scalestudy.report.headlines import headlines
 
 LEAST_COVERAGE = 0.92
 

@@ -17,7 +17,7 @@ from scalestudy.results.setup import Recipe, Setup
 from scalestudy.stats.estimate import Estimate
 
 _CHANGES = {  # In words, down and up.
-    "lr": ("a lower rate", "a higher rate"),
+    "lr": ("a lower learning rate", "a higher learning rate"),
     "augmentation": ("less augmentation", "more augmentation"),
     "warmup_epochs": ("a shorter warm-up", "a longer warm-up"),
     "warmup_tokens": ("a shorter warm-up", "a longer warm-up"),

@@ -30,7 +30,7 @@ class OpenDoubt:
         return ", ".join(dict.fromkeys(doubt.experiment for doubt in self.doubts))
 
     @cached_property
-    def _texts(self) -> list[str]:
+    def texts(self) -> list[str]:
         """Each with its model, where they are of several."""
         if len({doubt.model for doubt in self.doubts}) > 1:
             return list(dict.fromkeys(f"for {doubt.model}, {doubt.text}" for doubt in self.doubts))
@@ -38,11 +38,11 @@ class OpenDoubt:
 
     @property
     def note(self) -> str:
-        return "; ".join(self._texts)
+        return "; ".join(self.texts)
 
     @property
     def in_brief(self) -> str:
-        first, *others = self._texts
+        first, *others = self.texts
         return f"{first}; and {len(others):,} more like it" if others else first
 
 

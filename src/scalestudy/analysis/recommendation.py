@@ -16,7 +16,7 @@ from scalestudy.core.words import counted
 from scalestudy.results.doubts import Doubt, DoubtKind, has_kind
 from scalestudy.results.run import TargetStatus
 from scalestudy.results.setup import Setup
-from scalestudy.stats.estimate import NO_ESTIMATE, Estimate
+from scalestudy.stats.estimate import Estimate
 from scalestudy.stats.intervals import ratio
 
 _ONE_RUN_MARGIN = 0.15  # What noise is taken to do to a time that has no interval, in logarithms.
@@ -120,10 +120,16 @@ def _without_baseline(points: list[ConvergencePoint]) -> list[Doubt]:
 
 
 def _tied(options: list[Option], figure: Callable[[Option], Estimate]) -> list[int]:
-    """The counts of the option with the least of a figure, and of those it is not clearly ahead of; cheapest first."""
+    """The counts of the options that no other is clearly ahead of in a figure; cheapest first.
+
+    The least of all may be a prediction so wide that it is clearly ahead of none.
+    """
     contenders = [option for option in options if not option.is_ruled_out]
-    least = min(map(figure, contenders), key=lambda estimate: estimate.value, default=NO_ESTIMATE)
-    tied = [option for option in contenders if not is_clearly_less(least, figure(option))]
+    tied = [
+        option
+        for option in contenders
+        if not any(is_clearly_less(figure(other), figure(option)) for other in contenders)
+    ]
     return [option.devices for option in sorted(tied, key=lambda option: option.device_hours.value)]
 
 

@@ -27,6 +27,7 @@ from scalestudy.results.doubts import OF_SICK_NODES, OF_TIMINGS, Doubt, DoubtKin
 from scalestudy.results.run import Run, Status
 from scalestudy.results.workload import DataKind
 
+TUNED_BASELINE, INPUT_KEEPS_UP = "Has a tuned baseline", "The input keeps up"
 _BETTER_BATCH = 1.05  # A baseline is untuned if another batch is this much faster.
 _OF_A_SEARCH = {DoubtKind.OPEN_SEARCH, DoubtKind.TUNING, DoubtKind.CONFIGURED_WAS_SOONER}
 
@@ -43,6 +44,7 @@ class Check(NamedTuple):
     verdict: Verdict
     lack: str = ""  # What is wrong or left out, unless it passed.
     doubted_by: str = ""  # The kinds of doubt that touch it, in words.
+    fix: str = ""  # For a failure that no doubt tells of.
 
     @property
     def reason(self) -> str:
@@ -103,9 +105,13 @@ def _made(name: str, is_made: bool, lack: str) -> Check:
     return Check(name, Verdict.PASSED) if is_made else Check(name, Verdict.NOT_MADE, lack)
 
 
-def _failing(name: str, count: int, noun: str, fault: str) -> Check:
+def _failing(name: str, count: int, noun: str, fault: str, fix: str = "") -> Check:
     """A check that passes if nothing has the fault."""
-    return Check(name, Verdict.FAILED, f"{counted(count, noun)} {fault}") if count else Check(name, Verdict.PASSED)
+    return (
+        Check(name, Verdict.FAILED, f"{counted(count, noun)} {fault}", fix=fix)
+        if count
+        else Check(name, Verdict.PASSED)
+    )
 
 
 def _repeats(findings: Findings) -> Check:
@@ -134,13 +140,14 @@ def _parity(findings: Findings, name: str, score: Callable[[ConvergencePoint], S
     verdicts = [score(point).test.verdict for point in points]
     if not verdicts:
         return Check(name, Verdict.NOT_MADE, f"no {of_what}")
-    check = _failing(name, verdicts.count(Parity.FAILS), "set-up", f"below parity of {of_what}")
+    fix = "Keep the batch smaller, or tune its learning rate."
+    check = _failing(name, verdicts.count(Parity.FAILS), "set-up", f"with a worse {of_what} than the baseline", fix)
     if check.verdict is Verdict.PASSED:
         families = grouped(findings.convergence, lambda point: point.setup.family)
         if findings.claim and any(len(family) == 1 for family in families):
             check = Check(name, Verdict.UNDECIDED, "a score with no baseline of the same model and epochs")
         elif Parity.INCONCLUSIVE in verdicts:
-            check = Check(name, Verdict.UNDECIDED, f"parity of {of_what} is not shown")
+            check = Check(name, Verdict.UNDECIDED, f"the runs cannot tell whether {of_what} holds")
     return _unless_doubted(check, parity.doubts_beside(findings, points))
 
 
@@ -152,12 +159,12 @@ def _learning(findings: Findings) -> Iterator[Check]:
         if point.setup.data.kind is DataKind.REAL
     ]
     if any(verdict is not None for verdict in verdicts):
-        fault = "no better than chance on validation (check the labels, the learning rate and the length)"
-        yield _failing("Learns more than chance", verdicts.count(True), "set-up", fault)
+        fault, fix = "no better than chance on validation", "Check the labels, the learning rate and the length."
+        yield _failing("Learns more than chance", verdicts.count(True), "set-up", fault, fix)
 
 
 def _baseline(findings: Findings) -> Check:
-    name = "Has a tuned baseline"
+    name = TUNED_BASELINE
     learnt = [point for point in findings.convergence if point.repeats]
     if learnt and not (findings.claim or findings.imported):
         check = _made(name, all(point.baseline.tuning is not Tuning.NONE for point in learnt), "an untuned baseline")
@@ -170,8 +177,9 @@ def _baseline(findings: Findings) -> Check:
     gains = _gains_from_another_batch(findings)
     best_gain = max((gain for gain in gains if gain is not None), default=1)
     if best_gain > _BETTER_BATCH:
-        return Check(name, Verdict.FAILED, f"an untuned baseline: another batch makes it {times(best_gain)} as fast")
-    check = _made(name, bool(gains) and None not in gains, "an untuned baseline, for all that is shown")
+        lack = f"an untuned baseline: another batch makes it {times(best_gain)} as fast"
+        return Check(name, Verdict.FAILED, lack, fix="Measure speedups against that batch.")
+    check = _made(name, bool(gains) and None not in gains, "no sign of a tuned baseline")
     return _unless_doubted(check, _of_kinds((point for point in findings.timed if point.setup.is_baseline), OF_TIMINGS))
 
 
@@ -213,7 +221,7 @@ def _sooner(findings: Findings) -> Check:
 
 
 def _input(findings: Findings) -> Check:
-    name = "The input keeps up"
+    name = INPUT_KEEPS_UP
     on_real_data = [
         point for point in findings.timed if point.setup.data.kind in (DataKind.REAL, DataKind.PROGRAMS_OWN)
     ]

@@ -1,7 +1,8 @@
 """All that a report is made from."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,11 +22,14 @@ from scalestudy.analysis.layout_runs import layout_runs
 from scalestudy.analysis.network import NetworkPath
 from scalestudy.analysis.nodes.standing import NodeStanding
 from scalestudy.analysis.open_doubts import Doubted, OpenDoubt, open_doubts
+from scalestudy.analysis.parity import Parity
 from scalestudy.analysis.published_mfu import StatedMfu
 from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.analysis.syncs import Standing
+from scalestudy.config.devices import shipped_devices
 from scalestudy.config.schema import Study
 from scalestudy.core.defaults import LEAST_EFFICIENCY
+from scalestudy.core.keys import Role
 from scalestudy.layouts.records import LayoutRun
 from scalestudy.report.stated_mfu_table import STATED_MFUS
 from scalestudy.results.columns import CELLS, CONVERGENCE, HEADERS, TABLES
@@ -35,6 +39,7 @@ from scalestudy.results.max_batches import MaxBatch
 from scalestudy.results.published.score_runs import SCORE_AXES
 from scalestudy.results.published.uses import ColumnUses
 from scalestudy.results.run import Run, TriedRecipe
+from scalestudy.results.setup import Setup
 from scalestudy.results.table import AxisColumn
 from scalestudy.store.trace import CurvePoint
 
@@ -150,9 +155,34 @@ class Findings:
         return self.is_of_language or (are_in_tokens and not self.convergence)
 
     @cached_property
+    def device_models(self) -> list[str]:
+        models = {run.place.device_model for run in self.cells} | {point.device_model for point in self.scaling}
+        return sorted(models - {""})
+
+    @cached_property
+    def device_noun(self) -> str:
+        if self.study:
+            return "GPU" if self.study.hardware.device == "gpu" else "device"
+        named = [shipped_devices().keys() & re.split(r"\W", model.upper()) for model in self.device_models]
+        return "GPU" if named and all(named) else "device"
+
+    @cached_property
+    def is_unfinished(self) -> bool:
+        return any(run.status.is_to_come or run.role is Role.WAITING for run in (*self.cells, *self.runs))
+
+    def parity_at(self, setup: Setup) -> set[Parity]:
+        """The verdicts on its model at its global batch."""
+        alike = (point for point in self.convergence if point.setup.model == setup.model)
+        return {point.parity for point in alike if point.setup.global_batch == setup.global_batch}
+
+    @cached_property
     def doubts(self) -> list[OpenDoubt]:
         doubted = (self.scaling, self.convergence, self.batch, self.network, self.predictions, self.recommendation)
-        doubts = open_doubts(itertools.chain[Doubted](*doubted, self.budget), self.study, self.config_files)
+        return self.doubts_of(itertools.chain[Doubted](*doubted, self.budget))
+
+    def doubts_of(self, figures: Iterable[Doubted]) -> list[OpenDoubt]:
+        """Each with what would settle it."""
+        doubts = open_doubts(figures, self.study, self.config_files)
         return (
             [replace(doubt, advice=advice_for_imported(doubt.doubts)) for doubt in doubts] if self.imported else doubts
         )

@@ -14,7 +14,8 @@ from scalestudy.core.files import PARTIAL, write_bytes, write_text
 from scalestudy.core.full_disk import full_disk_behind
 from scalestudy.report import proposal
 from scalestudy.report.findings import Findings
-from scalestudy.report.page import render
+from scalestudy.report.first_screen.screen import first_screen
+from scalestudy.report.page import OVERVIEW, render
 from scalestudy.report.plots import Drawing, drawn
 from scalestudy.report.sections import SECTIONS
 from scalestudy.results.outputs import write_csv
@@ -26,13 +27,14 @@ _FIGURES = "figures"
 def write_report(findings: Findings, folder: Path, tables: Mapping[str, pd.DataFrame]) -> None:
     for name, table in tables.items():
         write_csv(folder / f"{name}.csv", table)
-    plots = {name: list(section.plots(findings)) for name, section in SECTIONS.items()}
-    drawings = {name: [drawn(plot) for plot in plots[name][:MOST_PLOTS]] for name in SECTIONS}
+    plots = {OVERVIEW: list(first_screen(findings).plots)}
+    plots |= {name: list(section.plots(findings)) for name, section in SECTIONS.items()}
+    drawings = {name: [drawn(plot) for plot in plots[name][:MOST_PLOTS]] for name in plots}
     _write_drawings(drawings, folder / _FIGURES)
     pictures = [f"{_FIGURES}/budget-{number + 1}" for number in range(len(drawings["budget"]))]
     write_text(folder / "scaling.md", proposal.markdown(findings, pictures))
     write_text(folder / "scaling.tex", proposal.latex(findings, pictures))
-    undrawn = {name: len(plots[name]) - len(drawings[name]) for name in SECTIONS}
+    undrawn = {name: len(plots[name]) - len(drawings[name]) for name in plots}
     write_text(folder / "report.html", render(findings, drawings, undrawn))
 
 
@@ -50,7 +52,7 @@ def _write_drawings(drawings: Mapping[str, list[Drawing]], folder: Path) -> None
 
 def _remove_drawings(folder: Path, but: list[str]) -> None:
     for path in folder.glob("*"):
-        if path.name not in but and re.fullmatch(rf"({'|'.join(SECTIONS)})-\d+\.(svg|pdf)", path.name):
+        if path.name not in but and re.fullmatch(rf"({OVERVIEW}|{'|'.join(SECTIONS)})-\d+\.(svg|pdf)", path.name):
             path.unlink()
 
 

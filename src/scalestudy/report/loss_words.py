@@ -12,6 +12,7 @@ from scalestudy.report.sentences import capital
 from scalestudy.results.causes import Cause
 from scalestudy.results.doubts import OF_SICK_NODES, Doubt, each_once
 
+NOT_RECORDED = "Not recorded: its cells have no checkup."
 LITTLE = 0.05  # A smaller loss needs no cause.
 _NEARLY_AS_LARGE = 0.5  # Of the largest cause's share.
 _OF_SICK_NODES = (Cause.SLOW_DEVICE, Cause.SLOW_LINK)
@@ -82,17 +83,18 @@ def what_is_lost(split: Split) -> str:
     return f"{text}: {costs}."
 
 
-def evidence_and_advice(loss: Loss) -> str:
-    evidence = f"{capital(loss.evidence)}." if loss.evidence else ""
-    return f"{evidence} {loss.what_to_try}".strip()
-
-
-def unexplained_gain(split: Split) -> str:
-    """A sentence, if the causes add up to much more than is lost."""
+def remark_on(split: Split) -> str:
+    """What a reader must know beside its causes."""
+    if not split.is_recorded:
+        return NOT_RECORDED
+    if split.lost < LITTLE:
+        return f"It loses {'little' if split.lost > 0 else 'nothing'}."
+    if split.is_within_noise:
+        return "The loss is within the noise."
     gain = -split.share(Cause.UNEXPLAINED)
-    if gain < LITTLE or not split.main_losses:
-        return ""
-    return f"The causes add up to more than the loss, as something that was not measured wins back {percent(gain)}."
+    if gain >= LITTLE:
+        return f"The causes add up to more than the loss, as something that was not measured wins back {percent(gain)}."
+    return ""
 
 
 def _is_sick(loss: Loss) -> bool:

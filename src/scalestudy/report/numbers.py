@@ -35,12 +35,13 @@ def speed(value: Speed) -> str:
 
 
 def speed_heading(units: Iterable[Unit]) -> str:
-    return "Samples/s" if all(unit == SAMPLES for unit in units) else "Speed (per s)"
+    names = {unit.name for unit in units} or {SAMPLES.name}
+    return f"{names.pop().capitalize()}/s" if len(names) == 1 else "Speed (per s)"
 
 
-def unusual_unit(value: Speed) -> str:
-    """What follows a speed in a column under `speed_heading`."""
-    return f" {value.unit}" if value.is_known and value.unit != SAMPLES else ""
+def unusual_unit(value: Speed, heading: str) -> str:
+    """What follows a speed in a column whose heading does not name its unit."""
+    return f" {value.unit}" if value.is_known and not heading.endswith("/s") else ""
 
 
 def megabytes(size_bytes: float | None) -> str:
@@ -118,6 +119,29 @@ def times(value: float) -> str:
     if math.isinf(value):
         return UNBOUNDED
     return f"{value:.2f}x" if value < 10 else f"{value:,.1f}x"
+
+
+def factor(value: float) -> str:
+    """A speedup in a sentence, with no more digits than a reader takes in."""
+    if math.isinf(value):
+        return UNBOUNDED
+    return f"{value:,.0f}" if value >= 20 else f"{value:.1f}" if value >= 1.15 else f"{value:.2f}"
+
+
+def factor_ends(speedup: Estimate) -> tuple[str, str]:
+    """The ends of its interval, with as many digits as it takes to tell them apart."""
+    width = speedup.high - speedup.low
+    digits = 0 if width >= 8 and speedup.low >= 3 else 1 if width >= 0.5 else 2
+    low, high = (UNBOUNDED if math.isinf(end) else f"{end:,.{digits}f}" for end in (speedup.low, speedup.high))
+    return low, high
+
+
+def exactly(estimate: Estimate, unit: str = "") -> str:
+    """What shows on hover."""
+    if not estimate.is_known:
+        return ""
+    value, low, high = (f"{float(f'{each:.6g}'):,.12g}" for each in (estimate.value, estimate.low, estimate.high))
+    return f"{value}{unit} ({low} to {high})" if estimate.low < estimate.high else f"{value}{unit}"
 
 
 def percent(value: float) -> str:

@@ -1,25 +1,44 @@
 """The report: one HTML file that opens offline."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup, escape
 
-from scalestudy.core.keys import Role
+from scalestudy.analysis.open_doubts import by_kind_alone
 from scalestudy.core.words import counted
 from scalestudy.report import data_summary, numbers, summary
-from scalestudy.report.checklist import checks, fabric_faults
+from scalestudy.report.checklist import Verdict, checks
+from scalestudy.report.doubt_words import fix_for, plainly
 from scalestudy.report.findings import Findings
+from scalestudy.report.first_screen.screen import first_screen
+from scalestudy.report.headlines import gaps, headlines
+from scalestudy.report.html_tables import tidied, with_quiet_interval
+from scalestudy.report.notes import Notes
 from scalestudy.report.plots import Drawing
+from scalestudy.report.section import Headline
 from scalestudy.report.sections import SECTIONS
+from scalestudy.report.sentences import Answer, capital
+
+OVERVIEW = "overview"  # The name of the first screen's chart, beside those of the sections' plots.
+
+
+class _Part(NamedTuple):
+    """A section, with all that it has to show."""
+
+    title: str
+    headline: Headline | None
+    answers: Sequence[Answer]
+    rows: Sequence[object]
+    plots: Sequence[Drawing]
+    undrawn: int
 
 
 def _marked(text: str) -> Markup:
-    """Still text, with its speedups in bold, but not the ends of their intervals; and `code` as code."""
-    bold = re.sub(r"(?<![^ ])~?[\d,]+\.\d+x(?![])])", r"<b>\g<0></b>", str(escape(text)))
-    return Markup(re.sub(r"`([^`<]+)`", r"<code>\1</code>", bold))
+    """Still text, with `code` as code."""
+    return Markup(re.sub(r"`([^`<]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def fill(template: str, **values: Any) -> str:
@@ -30,38 +49,50 @@ def fill(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["marked"] = _marked
+    templates.filters |= {
+        "marked": _marked,
+        "capital": capital,
+        "tidied": tidied,
+        "with_quiet_interval": with_quiet_interval,
+    }
     templates.tests["known"] = numbers.is_known
     return templates.get_template(template).render(write=numbers, counted=counted, **values)
 
 
 def render(findings: Findings, drawings: Mapping[str, list[Drawing]], undrawn: Mapping[str, int]) -> str:
     """The drawings, and the number of plots for which there was no room, are by section."""
-    cells, headlines = findings.cells, summary.headlines(findings)
-    device_models = {run.place.device_model for run in cells} | {point.device_model for point in findings.scaling}
+    cells, by_section, doubts = findings.cells, headlines(findings), by_kind_alone(findings.doubts)
     return fill(
         "page.html",
         findings=findings,
-        data_summary=data_summary,
+        screen=first_screen(findings),
+        chart=next(iter(drawings.get(OVERVIEW, [])), None),
         contents=summary.contents(findings),
-        headlines=headlines,
-        advice={name: summary.advice_on(headline, findings) for name, headline in headlines.items()},
-        doubts=summary.doubts_to_show(findings, headlines),
-        side_by_side=summary.side_by_side(findings),
-        checks=checks(findings),
-        sections={
-            name: {
-                "title": section.title_for(findings),
-                "answers": section.answers(findings),
-                "plots": drawings[name],
-                "undrawn": undrawn[name],
-            }
-            for name, section in SECTIONS.items()
-            if name == "nodes" or not findings.only_judges_nodes
-        },
-        is_unfinished=any(run.status.is_to_come or run.role is Role.WAITING for run in (*cells, *findings.runs)),
-        fabric_faults=fabric_faults(findings),
+        sections=_parts(findings, by_section, drawings, undrawn),
+        checks=[check for check in checks(findings) if check.verdict is not Verdict.NOT_MADE],
+        doubts=[(doubt, plainly(doubt.kind), fix_for(doubt, findings)) for doubt in doubts],
+        notes=Notes(doubts),
+        gaps=gaps(findings, by_section),
+        data_summary=data_summary,
         shared_nodes=any(run.place.exclusive is False for run in cells),
-        device_models=sorted(device_models - {""}),
         hosts=sorted({host for run in cells for host in run.place.host_names}),
     )
+
+
+def _parts(
+    findings: Findings,
+    by_section: Mapping[str, Headline],
+    drawings: Mapping[str, list[Drawing]],
+    undrawn: Mapping[str, int],
+) -> dict[str, _Part]:
+    """The sections that have something to show, by their names."""
+    parts = {}
+    for name, section in SECTIONS.items():
+        if findings.only_judges_nodes and name != "nodes":
+            continue
+        headline = by_section[name] if name in by_section and by_section[name].is_measured else None
+        answers, rows = section.answers(findings), section.rows(findings)
+        if headline or answers or rows:
+            title = section.title_for(findings)
+            parts[name] = _Part(title, headline, answers, rows, drawings.get(name, []), undrawn.get(name, 0))
+    return parts

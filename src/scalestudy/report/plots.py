@@ -11,6 +11,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
+from scalestudy.report.hints import add_hint, with_hints
+from scalestudy.report.numbers import exactly
 from scalestudy.stats.estimate import Estimate
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers repeat the distinction for print.
@@ -60,8 +62,9 @@ def drawn(plot: Plot) -> Drawing:
         figure = plot.draw()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         figure.set_layout_engine("none")  # It is laid out, which is most of the work.
+        hinted = with_hints(svg.getvalue(), figure)
         figure.savefig(pdf, format="pdf", metadata={"Title": plot.title, "CreationDate": None})
-    return Drawing(plot.title, svg.getvalue(), pdf.getvalue())
+    return Drawing(plot.title, hinted, pdf.getvalue())
 
 
 def shortened(label: str, most: int = 130) -> str:
@@ -70,11 +73,16 @@ def shortened(label: str, most: int = 130) -> str:
     return label if len(label) <= most else f"{label[: most // 2]}...{label[-most // 2 :]}"
 
 
-def device_axis(axes: Any, counts: Sequence[float], logarithmic: bool = True) -> None:
+def device_axis(axes: Any, counts: Sequence[float], logarithmic: bool = True, most_labels: int = 9) -> None:
     if logarithmic:
         axes.set_xscale("log", base=2)
         axes.xaxis.set_minor_locator(NullLocator())
-    shown = counts[:: math.ceil(len(counts) / 9)]
+        shown = list(counts[:: math.ceil(len(counts) / most_labels)])
+    else:
+        shown = []
+        for count in counts:  # Those that would touch the label before them have none.
+            if not shown or count - shown[-1] >= (counts[-1] - counts[0]) / (2 * most_labels):
+                shown.append(count)
     axes.set_xticks(shown, [f"{count:g}" for count in shown])
     axes.set_xlabel("Devices")
 
@@ -83,8 +91,12 @@ def look(place: int) -> dict[str, Any]:
     return {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
 
 
-def draw_estimates(axes: Any, places: Sequence[float], estimates: Sequence[Estimate], **style: Any) -> Any:
-    """Draws the figures, with a bar for each interval."""
+def draw_estimates(
+    axes: Any, places: Sequence[float], estimates: Sequence[Estimate], names: Sequence[str], **style: Any
+) -> Any:
+    """Draws the figures, with a bar for each interval. On hover, each shows its name and its exact value."""
+    for place, estimate, name in zip(places, estimates, names, strict=True):
+        add_hint(axes, place, estimate.value, f"{name}: {exactly(estimate)}")
     below = [abs(estimate.value - estimate.low) for estimate in estimates]
     above = [abs(estimate.high - estimate.value) for estimate in estimates]
     return axes.errorbar(places, [estimate.value for estimate in estimates], [below, above], **style)

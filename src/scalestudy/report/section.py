@@ -1,6 +1,6 @@
 """What a part of the report gives. Its template in `sections/` has the module's name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,29 +13,31 @@ from scalestudy.results.doubts import Doubt
 
 
 class Headline(NamedTuple):
+    """The paragraph with which a section answers its question."""
+
     text: str
     advise: Callable[[Study], Advice] | None = None  # Gives what would answer the part that is not measured.
     is_predicted: bool = False
     doubts: tuple[Doubt, ...] = ()  # Those of every figure that the text gives, or that its verdict rests on.
-    details: tuple[str, ...] = ()  # Further lines for the terminal. The page has them in its section.
-
-    @property
-    def doubted_by(self) -> str:
-        return ", ".join(dict.fromkeys(doubt.kind.words for doubt in self.doubts))
+    is_measured: bool = True  # If not, the text says why, and stands in the list of what was not measured.
+    gap: str = ""  # The part of a measured question that belongs in that list.
 
 
 def not_measured(advise: Callable[[Study], Advice] | None, why: str = "") -> Headline:
-    return Headline(f"Not measured: {why}." if why else "Not measured.", advise)
+    return Headline(why, advise, is_measured=False)
 
 
 @dataclass(frozen=True)
 class Section:
+    """It is on the page if it has a measured headline, an answer or a row."""
+
     title: str
-    answers: Callable[[Findings], list[Answer]] = lambda _: []
+    answers: Callable[[Findings], list[Answer]] = lambda _: []  # What neither the headline nor the table says.
     plots: Callable[[Findings], Iterable[Plot]] = lambda _: []
-    # Each question of the first screen has one. It gives None where the question does not apply.
-    headline: Callable[[Findings], Headline | None] = lambda _: None
-    language_title: str = ""  # For a study of language models, if the other does not suit it.
+    headline: Callable[[Findings], Headline | None] = lambda _: None  # None where the question does not apply.
+    rows: Callable[[Findings], Sequence[object]] = lambda _: []  # Those of its table.
+    topic: str = ""  # Its name in the list of what was not measured.
+    own_title: Callable[[Findings], str] = lambda _: ""  # For findings that the usual title does not suit.
 
     def title_for(self, findings: Findings) -> str:
-        return self.language_title if self.language_title and findings.counts_tokens else self.title
+        return self.own_title(findings) or self.title

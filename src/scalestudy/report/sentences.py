@@ -1,13 +1,22 @@
 """The phrases that the sections' answers share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from scalestudy.analysis.batches import batch_in_words
+from scalestudy.analysis.convergence import ConvergencePoint
 from scalestudy.core.words import counted
+from scalestudy.results.doubts import Doubt
 from scalestudy.results.setup import Basis, Setup
 
 Item = TypeVar("Item")
+
+SCORE_NAMES = {
+    "test_accuracy": "test accuracy",
+    "val_accuracy": "validation accuracy",
+    "test_loss": "test loss",
+    "val_loss": "validation loss",
+}
 
 
 class Answer(NamedTuple):
@@ -26,11 +35,27 @@ class OnDevice(Protocol):
 
 
 def spanned(items: Sequence[Item], merit: Callable[[Item], float], write: Callable[[Item], str]) -> str:
-    """Writes up to three items in full; of more, the two ends, so that the best never stands alone."""
+    """A sentence for each of up to three items; of more, the two ends, so that the best never stands alone."""
     ordered = sorted(items, key=merit)
     if len(ordered) <= 3:
-        return "; ".join(map(write, ordered))
-    return f"the worst of {len(ordered):,} series gives {write(ordered[0])}, the best {write(ordered[-1])}"
+        return " ".join(f"{capital(write(item))}." for item in ordered)
+    return f"In the worst of {len(ordered):,} series, {write(ordered[0])}. In the best, {write(ordered[-1])}."
+
+
+def in_a_list(words: Iterable[str], joined_by: str = "and") -> str:
+    *others, last = words
+    return f"{', '.join(others)} {joined_by} {last}" if others else last
+
+
+def target_in_words(setup: Setup) -> str:
+    """Such as `95% validation accuracy`."""
+    assert setup.target is not None
+    name, value = SCORE_NAMES.get(setup.target.metric, setup.target.metric), setup.target.value
+    return f"{100 * value:g}% {name}" if setup.target.higher_is_better else f"a {name} of {value:g}"
+
+
+def score_noun(point: ConvergencePoint) -> str:
+    return "loss" if point.main_score is point.loss else "accuracy"
 
 
 def short_name(point: OnDevice, among: Sequence[OnDevice]) -> str:
@@ -53,12 +78,10 @@ def short_name(point: OnDevice, among: Sequence[OnDevice]) -> str:
     return " ".join([model, *telling])
 
 
-def caveats(*notes: str, unreliable: bool = False) -> str:
-    """A sentence to append to an answer, if there is anything to say."""
-    said = [note for note in notes if note]
-    if unreliable:
-        said.append("the timings are unreliable, and cells.csv says why")
-    return f" Note: {'; '.join(said)}." if said else ""
+def in_doubt(doubts: Iterable[Doubt]) -> str:
+    """A sentence to append to an answer, if it has doubts. The page's list of doubts says more."""
+    kinds = ", ".join(dict.fromkeys(doubt.kind.words for doubt in doubts))
+    return f" In doubt: {kinds}." if kinds else ""
 
 
 def where(setup: Setup) -> str:

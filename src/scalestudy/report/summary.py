@@ -1,67 +1,23 @@
-"""The report's first screen, which is also how a run ends in the terminal."""
+"""How a run ends in the terminal: with the first screen's doubts, verdict and table."""
 
+import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from scalestudy.analysis.advice.changes import NO_ADVICE, Advice, fitted_to
-from scalestudy.analysis.open_doubts import OpenDoubt, by_kind_alone
-from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.core.words import counted
-from scalestudy.report.checklist import Check, Verdict, checks
+from scalestudy.report.checklist import Verdict, checks
 from scalestudy.report.findings import Findings
-from scalestudy.report.headline_points import largest_speedups
-from scalestudy.report.section import Headline
-from scalestudy.report.sections import SECTIONS, target
-from scalestudy.results.run import TargetStatus
+from scalestudy.report.first_screen.screen import FirstScreen, first_screen
+from scalestudy.report.first_screen.table import Table
+from scalestudy.report.sections import SECTIONS
 
 MOST_FAILURES = 10
-MOST_DOUBTS = 10
-MOST_ANSWERS = 3  # Of a section that has no headline.
-
-
-class SideBySide(NamedTuple):
-    """A point's throughput, and its time to target."""
-
-    timed: ScalingPoint
-    race: target.Race | None
-
-    @property
-    def lack(self) -> str:
-        """Why there is no speedup to target, if there is none."""
-        if self.race is None:
-            return TargetStatus.NOT_MEASURED
-        if self.race.point.target_status is TargetStatus.NOT_REACHED:
-            return TargetStatus.NOT_REACHED
-        return "" if self.race.point.speedup_to_target.is_known else "the baseline has none"
-
-
-def headlines(findings: Findings) -> dict[str, Headline]:
-    """The headline of each section that has one, by its name. With a goal, what to run comes first."""
-    by_name = {name: headline for name, section in SECTIONS.items() if (headline := section.headline(findings))}
-    if findings.only_judges_nodes:
-        return {"nodes": by_name["nodes"]}
-    return {"recommendation": by_name["recommendation"]} | by_name if findings.terms else by_name
-
-
-def advice_on(headline: Headline, findings: Findings) -> Advice:
-    """What would answer the rest of its question. A published table cannot be given more lines of config."""
-    if findings.study is None or headline.advise is None:
-        return NO_ADVICE
-    return fitted_to(findings.study, headline.advise(findings.study))
-
-
-def doubts_to_show(findings: Findings, headlines: Mapping[str, Headline]) -> list[OpenDoubt]:
-    """Each kind once. Those that a headline names come first."""
-    named = {doubt.kind for headline in headlines.values() for doubt in headline.doubts}
-    return sorted(by_kind_alone(findings.doubts), key=lambda doubt: doubt.kind not in named)
-
-
-def side_by_side(findings: Findings) -> list[SideBySide]:
-    """The rows in order: those with a time to target first; then the largest; then the least efficient."""
-    races = {(race.point.line, race.point.setup.devices): race for race in target.races(findings)}
-    rows = [SideBySide(point, races.get((point.line, point.setup.devices))) for point in largest_speedups(findings)]
-    return sorted(rows, key=lambda row: (row.race is None, -row.timed.setup.devices, row.timed.efficiency.value))
+MOST_CONCERNS = 5
+MOST_ANSWERS = 3  # Of one section.
+# A study is run for the answers of these sections, which the first screen has no room for.
+_ANSWERED_APART = ("best_layout", "max_batch", "throughput", "stated_mfu", "beside_published")
+_WIDTH = 100  # Of the verdict.
+_CHOSEN = "> "
 
 
 def contents(findings: Findings) -> str:
@@ -81,54 +37,18 @@ def contents(findings: Findings) -> str:
 
 
 def terminal_summary(findings: Findings) -> str:
-    parts = (_answer_lines, _doubt_lines, _check_lines, _failure_lines)
-    return "\n".join([*(line for part in parts for line in part(findings)), contents(findings)])
-
-
-def _answer_lines(findings: Findings) -> Iterator[str]:
-    for number, (name, headline) in enumerate(headlines(findings).items(), start=1):
-        yield f"{number}. {SECTIONS[name].title_for(findings)}"
-        yield from (f"   {line}" for line in (headline.text, *headline.details))
-        if headline.doubted_by:
-            yield f"   In doubt: {headline.doubted_by}."
-        yield from _advice_lines("   To find out:", advice_on(headline, findings))
-    # The network's figures are shown where they are all that was timed.
-    names = ("best_layout", "max_batch", "syncs", "stated_mfu", "beside_published")
-    for name in names if findings.timed else (*names, "network"):
-        for answer in SECTIONS[name].answers(findings)[:MOST_ANSWERS]:
-            yield f"{SECTIONS[name].title} {answer.subject}"
-            yield f"   {answer.text}"
-
-
-def _advice_lines(opening: str, advice: Advice) -> Iterator[str]:
-    to_paste = [*advice.config.splitlines(), *advice.command.splitlines()]
-    if advice.words or to_paste:
-        yield f"{opening} {advice.words}".rstrip()
-    yield from (f"      {line}" for line in to_paste)
-
-
-def _doubt_lines(findings: Findings) -> Iterator[str]:
-    doubts = doubts_to_show(findings, headlines(findings))
-    for doubt in doubts[:MOST_DOUBTS]:
-        place = f" ({doubt.experiment})" if findings.study else ""
-        yield f"In doubt, {doubt.kind.words}{place}: {doubt.in_brief}."
-        yield from _advice_lines("   To settle it:", doubt.advice)
-    if len(doubts) > MOST_DOUBTS:
-        yield f"... and {counted(len(doubts) - MOST_DOUBTS, 'more doubt')} in the report"
-
-
-def _check_lines(findings: Findings) -> Iterator[str]:
-    all_checks = checks(findings)
-    for verdict in Verdict:
-        if texts := [_check_words(check) for check in all_checks if check.verdict is verdict]:
-            is_left_out = findings.claim and verdict is Verdict.NOT_MADE
-            title = "What the claim leaves out, as it has" if is_left_out else f"Checks {verdict}"
-            yield f"{title}: {'; '.join(texts)}."
-
-
-def _check_words(check: Check) -> str:
-    words = check.lack or check.name.lower()
-    return f"{words} (in doubt: {check.doubted_by})" if check.doubted_by else words
+    screen = first_screen(findings)
+    lines = [contents(findings), *_failure_lines(findings), *_answer_lines(findings), *_gap_lines(findings)]
+    lines += _concern_lines(screen)
+    if screen.loss:
+        lines.append(f"Largest loss: {screen.loss.text}")
+        lines += [f"   {screen.loss.detail}"] if screen.loss.detail else []
+    lines.append("")
+    for sentence in (screen.verdict.what_to_run, screen.verdict.how_sure):
+        lines += textwrap.wrap(sentence, _WIDTH, break_long_words=False, break_on_hyphens=False)
+    if screen.table:
+        lines += ["", *_table_lines(screen.table), *([f"  ({screen.key})"] if screen.key else [])]
+    return "\n".join(lines)
 
 
 def _failure_lines(findings: Findings) -> Iterator[str]:
@@ -136,3 +56,42 @@ def _failure_lines(findings: Findings) -> Iterator[str]:
         yield f"FAILED {failure.cell}: {failure.reason}"
     if len(findings.failures) > MOST_FAILURES:
         yield f"... and {len(findings.failures) - MOST_FAILURES:,} more in the report"
+
+
+def _answer_lines(findings: Findings) -> Iterator[str]:
+    for name in _ANSWERED_APART:
+        for answer in SECTIONS[name].answers(findings)[:MOST_ANSWERS]:
+            yield f"{SECTIONS[name].title_for(findings)} {answer.subject}"
+            yield f"   {answer.text}"
+
+
+def _gap_lines(findings: Findings) -> Iterator[str]:
+    """What someone else's figures leave out is half of an audit's answer."""
+    if findings.claim and (lacks := [check.lack for check in checks(findings) if check.verdict is Verdict.NOT_MADE]):
+        yield f"The claim has {'; '.join(lacks)}."
+
+
+def _concern_lines(screen: FirstScreen) -> Iterator[str]:
+    concerns = [*screen.concerns, *screen.other_concerns]
+    for concern in concerns[:MOST_CONCERNS]:
+        text = f"In doubt, {concern.kind.words}: {concern.detail}." if concern.kind else concern.text
+        yield f"{text} {concern.fix.words}".rstrip()
+        yield from (f"   {line}" for line in (*concern.fix.config.splitlines(), *concern.fix.command.splitlines()))
+    if others := concerns[MOST_CONCERNS:]:
+        yield f"... and {counted(len(others), 'more doubt')} in the report"
+
+
+def _table_lines(table: Table) -> Iterator[str]:
+    rows = [row for _, group in table.groups for row in group]
+    columns = zip(table.head, *([entry.text for entry in row.entries] for row in rows), strict=True)
+    widths = [max(map(len, column)) for column in columns]
+
+    def aligned(texts: list[str]) -> str:
+        return "  ".join(text.rjust(width) for text, width in zip(texts, widths, strict=True))
+
+    yield f"  {aligned(table.head)}"
+    for label, group in table.groups:
+        yield f"  {label}"
+        for row in group:
+            texts = aligned([entry.text for entry in row.entries])
+            yield f"{_CHOSEN if row.is_chosen else '  '}{texts}{' *' if row.is_doubted else ''}"

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from pages import Page
 from playwright.sync_api import sync_playwright
 from support import SPEED, store_result
 from trainer_logs import write_events
@@ -183,7 +184,7 @@ def test_scores_with_no_clock_and_no_steps_give_no_time(imports, plots):
     flags = "--metrics", r"acc (?P<val_accuracy>\d+)", "--target", "val_accuracy>=0.8"
     assert imports(*paths, *imports.by_path, *flags) == 0
     assert imports.table("convergence")["seconds_to_target"].isna().all()
-    assert "was reached, but the output does not tell when" in imports.printed
+    assert "but the output does not tell when" in Page(imports.page).section("target")
 
 
 def test_an_import_never_touches_a_study_or_its_own_input(imports, here):

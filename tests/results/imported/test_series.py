@@ -19,7 +19,7 @@ def test_without_batches_neither_is_claimed_unless_the_user_says(imports):
     table = imports.runs("devices", (100, "1"), (180, "2"))
     assert imports(table, *imports.by_pattern) == 0
     assert imports.rows("scaling", *SIZES) == [("unknown", 1, 1), ("unknown", 2, 1.8)]
-    assert "not known whether that is weak or strong" in imports.printed
+    assert "so this may be weak or strong scaling" in imports.page
     assert imports(table, *imports.by_pattern, "--scaling", "strong") == 0
     assert imports.rows("scaling", *SIZES) == [("strong", 1, 1), ("strong", 2, 1.8)]
 

@@ -17,9 +17,11 @@ def test_the_example_shows_the_claim_what_it_leaves_out_and_what_p40s_would_do(t
     flags = ["--out", str(tmp_path), "--devices", "128", "--device", "p40"]
     assert main(["audit", str(ROOT / "examples/mxnet-2016.csv"), *flags]) == 0
     printed = capsys.readouterr().out
-    assert "112.4x (no interval) of 30.4 samples/s for inception-v3" in printed
-    assert "68.6x (no interval) of 457 samples/s for alexnet" in printed
-    assert "leaves out, as it has: no strong scaling; no repeats; no accuracy; an untuned baseline" in printed
+    assert "Run inception-v3 and resnet152 on 128 GPUs, and alexnet on 8" in printed
+    figures = " ".join(printed.split())
+    assert ("128 31,335 68.6x" in figures, "> 128 3,416 112.4x" in figures) == (True, True)
+    assert printed.count("128 x P40") == 3
+    assert "The claim has no strong scaling; no repeats; no accuracy; no sign of a tuned baseline" in printed
     inception = pd.read_csv(tmp_path / "predictions.csv").set_index("model").loc["inception-v3"]
     assert (inception["scenario"], inception["basis"]) == ("P40", "predicted")
     assert inception["speedup_low"] < inception["speedup"] < 112.4
@@ -33,13 +35,13 @@ def test_accuracies_by_batch_are_judged_for_parity(saved, capsys):
     assert table["parity"].tolist() == ["baseline", "fails", "holds", "fails"]
     assert table["accuracy_difference"][2] == pytest.approx(-0.0014)
     printed = capsys.readouterr().out
-    assert "parity holds up to 8,192 and fails at 16,384" in printed
+    assert "at 8,192 or below: at 16,384 its accuracy is worse" in printed
     assert "no communication-heavy model" in printed
 
 
 def test_a_faster_batch_on_one_device_fails_the_baseline(saved, capsys):
     assert main(["audit", str(saved("GPUs,batch_per_device,speed\n1,8,100\n1,64,200\n8,8,780")), "--out", "out"]) == 0
-    assert "Checks failed: an untuned baseline: another batch makes it 2.00x as fast" in capsys.readouterr().out
+    assert "It has an untuned baseline: another batch makes it 2.00x as fast" in capsys.readouterr().out
 
 
 def test_an_audit_never_replaces_its_own_table(saved):

@@ -73,11 +73,15 @@ def _batches(points: Iterable[ConvergencePoint]) -> list[int]:
     return [(point.setup.global_batch or 0) * _scale(point.setup) for point in points]
 
 
+def _names(line: list[ConvergencePoint]) -> list[str]:
+    return [f"{point.setup.series}, at a batch of {batch:,}" for point, batch in zip(line, _batches(line), strict=True)]
+
+
 def _draw_score(axes: Axes, line: list[ConvergencePoint], label: str, place: int) -> None:
     gaps = [_gap(point) for point in line]
     batches = _batches(line)
     joined = len(set(batches)) == len(batches)  # A published table may try several recipes at one batch.
-    draw_estimates(axes, batches, gaps, label=label, capsize=2.5, ls="-" if joined else "", **look(place))
+    draw_estimates(axes, batches, gaps, _names(line), label=label, capsize=2.5, ls="-" if joined else "", **look(place))
     _mark(axes, [point for point in line if point.diverged], 0.03 + 0.06 * place, place)
     axes.set_yscale("symlog", linthresh=max(1, 100 * line[0].setup.parity_margin))
     axes.yaxis.set_major_formatter("{x:g}")
@@ -88,7 +92,7 @@ def _draw_score(axes: Axes, line: list[ConvergencePoint], label: str, place: int
 
 
 def _draw_effort(axes: Axes, line: list[ConvergencePoint], efforts: list[Estimate], name: str, place: int) -> None:
-    draw_estimates(axes, _batches(line), efforts, ls="", capsize=2.5, **look(place))
+    draw_estimates(axes, _batches(line), efforts, _names(line), ls="", capsize=2.5, **look(place))
     missed = [point for point in line if point.target_status is TargetStatus.NOT_REACHED]
     _mark(axes, missed, 0.97 - 0.06 * place, place)
     axes.set(yscale="log", ylabel=f"{name} to target")

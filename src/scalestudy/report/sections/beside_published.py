@@ -6,7 +6,7 @@ from scalestudy.report.budget_words import layout_in_prose
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import is_known, number, share, times
 from scalestudy.report.section import Section
-from scalestudy.report.sentences import Answer, caveats
+from scalestudy.report.sentences import Answer, in_doubt
 from scalestudy.results.doubts import DoubtKind
 
 
@@ -23,13 +23,15 @@ class Comparison(Answer):
 
 
 def answers(findings: Findings) -> list[Answer]:
-    """Each model's answer on the most devices comes first, since a terminal shows only a few."""
+    """Each model's answer on the most devices comes first. A reason that no run is like it is given once."""
     audited = [run for run in findings.runs if run.per_second > 0] if findings.claim else []
     compared = beside_published(findings.timed, [(run.setup.devices, run.per_second) for run in audited])
     compared.sort(key=lambda beside: (not beside.like, -beside.result.devices))
     by_model = grouped(compared, lambda beside: beside.result.model)
     in_order = [of_model[0] for of_model in by_model] + [beside for of_model in by_model for beside in of_model[1:]]
-    return [Comparison.of(beside) for beside in in_order]
+    with_like = [beside for beside in in_order if beside.like]
+    by_reason = grouped((beside for beside in in_order if not beside.like), lambda beside: beside.why_none)
+    return [Comparison.of(beside) for beside in (*with_like, *(first for first, *_ in by_reason))]
 
 
 def _task(result: Result) -> str:
@@ -57,9 +59,7 @@ def _compared(beside: Beside) -> str:
             text += f" The {len(beside.all_like):,} runs like it do {span} TFLOP/s a device."
     else:
         text += f". No published run is like it: {beside.why_none}."
-    doubts = (doubt for doubt in beside.point.doubts if doubt.kind is not DoubtKind.ONE_REPEAT)
-    kinds = ", ".join(dict.fromkeys(doubt.kind.words for doubt in doubts))
-    return text + caveats(f"doubted for {kinds}" if kinds else "")
+    return text + in_doubt(doubt for doubt in beside.point.doubts if doubt.kind is not DoubtKind.ONE_REPEAT)
 
 
 SECTION = Section("How does it compare with published runs?", answers)

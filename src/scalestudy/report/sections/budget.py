@@ -9,17 +9,16 @@ from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from scalestudy.analysis.budget import BudgetRow
 from scalestudy.analysis.budget_choice import without_pick
-from scalestudy.core.grouping import grouped
 from scalestudy.core.words import counted
 from scalestudy.report.budget_words import UNTESTED_BATCH, device_noun, the_line, why_chosen, why_no_budget
 from scalestudy.report.findings import Findings
 from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, draw_estimates
 from scalestudy.report.section import Headline, Section
-from scalestudy.report.sentences import Answer, capital, caveats, short_name
+from scalestudy.report.sentences import capital, short_name
 from scalestudy.results.doubts import DoubtKind, each_once
 from scalestudy.stats.estimate import Estimate
 
-_MOST_MODELS = 3  # On the first screen.
+_MOST_MODELS = 3  # In the headline.
 _SAID_IN_THE_LINE = ("sync", "scaling", "tensor_parallel", "recompute", "batch", "accumulation", "dataset")
 
 
@@ -76,7 +75,7 @@ def headline(findings: Findings) -> Headline:
     elif any(pick.has_untested_batch for pick in shown):
         sentences.append(UNTESTED_BATCH)
     if others := findings.picks[_MOST_MODELS:]:
-        sentences.append(f"The report has {counted(len(others), 'more set-up')}.")
+        sentences.append(f"The budget's table has {counted(len(others), 'more set-up')}.")
     sentences += left_out(findings)
     # The choice also rests on the batches that it avoids.
     in_their_series = (doubt for pick in shown for row in line_of(pick, findings) for doubt in row.doubts)
@@ -85,20 +84,6 @@ def headline(findings: Findings) -> Headline:
     return Headline(
         " ".join(filter(None, sentences)), is_predicted=any(pick.is_predicted for pick in shown), doubts=doubts
     )
-
-
-def answers(findings: Findings) -> list[Answer]:
-    lines = grouped(findings.budget, lambda row: (row.line, row.scenario))
-    return [Answer(f"{line[0].setup.series}; {line[0].scenario}", _answer(line, findings)) for line in lines]
-
-
-def _answer(line: list[BudgetRow], findings: Findings) -> str:
-    chosen = next((row for row in line if row.is_recommended), None)
-    if chosen is None:
-        return f"no count is recommended: {why_no_budget(line[0])}."
-    kinds = ", ".join(dict.fromkeys(doubt.kind.words for doubt in chosen.doubts))
-    text = f"{the_line(chosen)} {why_chosen(chosen, line, findings.least_efficiency)}".strip()
-    return text + caveats(f"doubted for {kinds}" if kinds else "")
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
@@ -144,11 +129,16 @@ def _draw(axes: Any, line: Sequence[BudgetRow], estimates: Sequence[Estimate], h
         shown = [place for place, row in enumerate(line) if row.is_predicted == (label == "predicted")]
         if shown:
             across, figures = [line[place].devices for place in shown], [estimates[place] for place in shown]
-            draw_estimates(axes, across, figures, marker="o", capsize=2.5, label=label if has_labels else None, **style)
+            names = [f"{label} on {count:,}" for count in across]
+            draw_estimates(
+                axes, across, figures, names, marker="o", capsize=2.5, label=label if has_labels else None, **style
+            )
     for row, estimate in zip(line, estimates, strict=True):
         if row.is_recommended:
             ring = {"markersize": 13, "markerfacecolor": "none", "color": "black"}
             axes.plot(row.devices, estimate.value, "o", label="recommended" if has_labels else None, **ring)
 
 
-SECTION = Section("How long will the full run take, and what will it cost?", answers, plots)
+SECTION = Section(
+    "How long will the full run take, and what will it cost?", plots=plots, rows=lambda findings: findings.budget
+)

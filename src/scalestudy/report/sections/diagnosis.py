@@ -3,23 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from scalestudy.analysis.advice import for_questions
 from scalestudy.analysis.advice.changes import Advice
+from scalestudy.analysis.diagnosis.losses import Loss
+from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.config.schema import Study
 from scalestudy.core.grouping import grouped
 from scalestudy.core.measures import Measure
 from scalestudy.report import loss_words
 from scalestudy.report.findings import Findings
 from scalestudy.report.headline_points import largest_of
-from scalestudy.report.loss_words import Split, also_lost, evidence_and_advice, on_devices, splits, what_is_lost
+from scalestudy.report.loss_words import Split, also_lost, on_devices, splits, what_is_lost
 from scalestudy.report.plots import Plot
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sections.diagnosis_plot import MOST_PANELS, figure_of, panels_of
-from scalestudy.report.sentences import Answer, capital, short_name, where
-from scalestudy.results.doubts import each_once
+from scalestudy.report.sentences import capital, short_name
+from scalestudy.results.doubts import Doubt, each_once
 
-_MOST_SICK = 3  # In a series' answer. The doubts have them all.
+_MOST_SICK = 3  # In a series' rows. The doubts have them all.
 
 
 def _lines(findings: Findings) -> list[list[Split]]:
@@ -37,18 +40,18 @@ def _largest(line: Sequence[Split]) -> Split:
 
 
 def headline(findings: Findings) -> Headline | None:
-    """It speaks of the series that loses most. Someone else's figures never have a checkup, and are not asked."""
+    """It speaks of the series that loses most. It takes a speedup, and someone else's figures never have a checkup."""
     if findings.claim or findings.imported:
         return None
     lines = _lines(findings)
     reliable = ([split for split in line if split.is_scaled_up and not split.point.unreliable] for line in lines)
     largest = [_largest(line) for line in reliable if line]
     if not largest:
-        return not_measured(None, "there is no speedup")
+        return None
     recorded = [split for split in largest if split.is_recorded]
     worst = max(recorded or largest, key=lambda split: (split.point.setup.measure is Measure.THROUGHPUT, split.lost))
     if not recorded:
-        return Headline("Not recorded: the cells have no checkup.", partial(_how_to_record, worst, findings))
+        return not_measured(partial(_how_to_record, worst, findings), "the cells have no checkup")
 
     points = [split.point for split in recorded]
     subject = short_name(worst.point, points)
@@ -63,7 +66,7 @@ def headline(findings: Findings) -> Headline | None:
         doubts = each_once(doubts, loss.point.doubts)
     if not sick and (doubt := next(loss_words.sick_at_no_cost(everywhere), None)):
         text, doubts = f"{text} Also, {doubt.text}.", each_once(doubts, [doubt])
-    return Headline(text, doubts=doubts, details=tuple(map(evidence_and_advice, [*said, *sick])))
+    return Headline(text, doubts=doubts)
 
 
 def _how_to_record(split: Split, findings: Findings, study: Study) -> Advice:
@@ -71,40 +74,36 @@ def _how_to_record(split: Split, findings: Findings, study: Study) -> Advice:
     return replace(advice, config_files=findings.config_files)
 
 
-def answers(findings: Findings) -> list[Answer]:
-    """If no series is recorded, the headline says so for all."""
+class Row(NamedTuple):
+    """One cause at one point; or a point that has none to give."""
+
+    point: ScalingPoint
+    loss: Loss | None = None
+    remark: str = ""
+    doubts: tuple[Doubt, ...] = ()
+
+
+def rows(findings: Findings) -> list[Row]:
+    """For each series, the main causes at its largest point, and any slow device or link at another."""
     lines = _lines(findings)
     if not any(_largest(line).is_recorded for line in lines):
         return []
-    has_several_models = len({line[0].point.device_model for line in lines}) > 1
-    return [
-        Answer(
-            f"{line[0].point.setup.series}{f', on {line[0].point.device_model}' if has_several_models else ''}",
-            " ".join(filter(None, _sentences(line))),
-        )
-        for line in lines
-    ]
+    return [row for line in lines for row in _rows_of(line)]
 
 
-def _sentences(line: Sequence[Split]) -> Iterator[str]:
+def _rows_of(line: Sequence[Split]) -> Iterator[Row]:
     split = _largest(line)
-    point = split.point
-    if split.is_recorded:
-        yield f"{where(point.setup)}, it {what_is_lost(split)}"
-        yield from map(evidence_and_advice, split.main_losses)
-        yield loss_words.unexplained_gain(split)
-    else:
-        yield "not recorded: its cells have no checkup. They get one when they run again, unless `checkup` is false."
+    point, main = split.point, split.main_losses
+    yield Row(point, next(iter(main), None), loss_words.remark_on(split), point.doubts)
+    yield from (Row(point, loss) for loss in main[1:])
     if larger := [other for other in line if other.point.setup.size > point.setup.size and other.is_scaled_up]:
-        yield f"It is not recorded {on_devices(largest_of(other.point for other in larger))}."
-    sick = loss_words.sick_losses(line, split.main_losses)[:_MOST_SICK]
-    for loss in sick:
-        yield f"{also_lost(loss, 'it')} {evidence_and_advice(loss)}"
-    at_no_cost = list(loss_words.sick_at_no_cost(line))[:_MOST_SICK]
-    yield from (f"Also, {doubt.text}." for doubt in at_no_cost)
-    doubts = each_once(point.doubts, *(loss.point.doubts for loss in sick), at_no_cost)
-    if doubts and split.is_recorded:
-        yield f"In doubt: {', '.join(dict.fromkeys(doubt.kind.words for doubt in doubts))}."
+        yield Row(largest_of(other.point for other in larger), remark=loss_words.NOT_RECORDED)
+    for loss in loss_words.sick_losses(line, main)[:_MOST_SICK]:
+        yield Row(loss.point, loss, doubts=loss.point.doubts)
+    for doubt in list(loss_words.sick_at_no_cost(line))[:_MOST_SICK]:
+        assert doubt.found_at is not None
+        at = next(other.point for other in line if other.point.setup.size == doubt.found_at.size)
+        yield Row(at, remark=f"{capital(doubt.text)}.", doubts=(doubt,))
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
@@ -116,4 +115,4 @@ def plots(findings: Findings) -> Iterator[Plot]:
         yield Plot(title, partial(figure_of, panels))
 
 
-SECTION = Section("Where is the rest lost?", answers, plots, headline)
+SECTION = Section("Where is the rest lost?", plots=plots, headline=headline, rows=rows, topic="The causes of the loss")

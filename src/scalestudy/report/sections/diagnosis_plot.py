@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from scalestudy.core.grouping import by_key
+from scalestudy.report.hints import add_hint
 from scalestudy.report.loss_words import Split
 from scalestudy.report.plots import COLOURS, GUIDE, draw_estimates, shortened
 from scalestudy.results.causes import NOT_RECORDED, Cause
@@ -104,6 +105,8 @@ def _draw_bars(axes: Any, splits: Sequence[Split]) -> set[str]:
         if (shown := np.abs(heights) >= _LEAST_DRAWN).any():
             axes.bar(across[shown], heights[shown], width, bottoms[shown], label=_label(part), **_look(part))
             drawn.add(part)
+            for place, height, bottom in zip(across[shown], heights[shown], bottoms[shown], strict=True):
+                add_hint(axes, place, bottom + height / 2, f"{_label(part)}: {height:.1%}")
 
     for part in _LOOKS:
         heights = np.array([of_bar.get(part, 0.0) for of_bar in of_bars])
@@ -111,7 +114,10 @@ def _draw_bars(axes: Any, splits: Sequence[Split]) -> set[str]:
         tops = tops + heights
     draw(_GAIN, places + (_BAR_WIDTH + _GAIN_WIDTH) / 2, np.minimum(0, 1 - tops), tops, _GAIN_WIDTH)
     efficiencies = [split.point.efficiency for split in splits]
-    draw_estimates(axes, places.tolist(), efficiencies, linestyle="none", color="black", capsize=2.5, linewidth=1)
+    names = [f"efficiency on {split.point.setup.devices:,}" for split in splits]
+    draw_estimates(
+        axes, places.tolist(), efficiencies, names, linestyle="none", color="black", capsize=2.5, linewidth=1
+    )
     axes.axhline(1, **GUIDE)
     axes.grid(visible=False)
     return drawn

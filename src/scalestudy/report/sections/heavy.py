@@ -11,9 +11,8 @@ from scalestudy.core.keys import UNKNOWN
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.headline_points import largest_of, speedups
-from scalestudy.report.numbers import megabytes, percent, with_interval
+from scalestudy.report.numbers import megabytes, percent
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import Answer, capital
 from scalestudy.results.doubts import each_once
 from scalestudy.results.setup import Scaling
 from scalestudy.stats.intervals import ratio
@@ -24,6 +23,16 @@ class _Pair(NamedTuple):
     light: ScalingPoint | None
     heavy_load: Load
     light_load: Load | None
+
+    @property
+    def difference(self) -> str:
+        """How the heavy model's efficiency stands to the light one's. Empty without an interval."""
+        gap = ratio(self.heavy.efficiency, self.light.efficiency) if self.light else None
+        if gap is None or not gap.has_interval:
+            return ""
+        if gap.high < 1:
+            return "clearly lower"
+        return "clearly higher" if gap.low > 1 else "a difference within the noise"
 
 
 def _loads(findings: Findings) -> dict[object, Load]:
@@ -47,6 +56,7 @@ def _pairs(findings: Findings) -> list[_Pair]:
     beside = by_key((point for point in usable if load_of[point.line].is_known), _conditions)
     for points in beside.values():
         points.sort(key=lambda point: load_of[point.line].bytes_per_second)
+        points[:] = [lightest for lightest, *_ in grouped(points, lambda point: point.setup.model)]
 
     def lighter(heavy: ScalingPoint) -> ScalingPoint | None:
         other = next((point for point in beside[_conditions(heavy)] if point.setup.model != heavy.setup.model), None)
@@ -63,37 +73,25 @@ def _pairs(findings: Findings) -> list[_Pair]:
 
 
 def _described(pair: _Pair) -> str:
-    rate = megabytes(pair.heavy_load.bytes_per_second)
-    if pair.heavy_load.is_lower_bound:
-        rate = f"at least {rate}"
-    text = f"{_compared(pair.heavy, pair.light)} It has {rate} MB of gradients for each second of computing"
-    if pair.light_load and not pair.light_load.is_lower_bound:
-        text += f", against {megabytes(pair.light_load.bytes_per_second)}"
-    return f"{text}."
-
-
-def _compared(heavy: ScalingPoint, light: ScalingPoint | None) -> str:
-    setup = heavy.setup
-    how = f"{setup.scaling} scaling"
-    if setup.algorithm.sync != UNKNOWN:
-        how += f", {setup.algorithm}"
-    efficiency = with_interval(heavy.efficiency, percent)
-    text = f"on {counted(setup.devices, 'device')} ({how}), {setup.model} has an efficiency of {efficiency}"
+    setup, light = pair.heavy.setup, pair.light
+    rate = f"{'at least ' if pair.heavy_load.is_lower_bound else ''}{megabytes(pair.heavy_load.bytes_per_second)}"
+    how = f"{setup.scaling} scaling" + (f", {setup.algorithm}" if setup.algorithm.sync != UNKNOWN else "")
+    text = (
+        f"The heavy model, {setup.model}, has {rate} MB of gradients to send for each second of computing. On "
+        f"{counted(setup.devices, 'device')} ({how}) it is {percent(pair.heavy.efficiency.value)} efficient"
+    )
     if light is None:
-        return f"{text}, and no lighter model ran beside it."
-    text += f", against {with_interval(light.efficiency, percent)} for {light.setup.model}"
-    gap = ratio(heavy.efficiency, light.efficiency)
-    if not gap.has_interval:
-        return f"{text}."
-    if gap.high < 1:
-        return f"{text}: lower beyond the noise."
-    if gap.low > 1:
-        return f"{text}: higher beyond the noise."
-    return f"{text}: a difference within the noise."
+        return f"{text}. No lighter model ran beside it."
+    text += f", against {percent(light.efficiency.value)} for {light.setup.model}"
+    if pair.light_load and not pair.light_load.is_lower_bound:
+        text += f", which has {megabytes(pair.light_load.bytes_per_second)} MB"
+    return f"{text}. That is {pair.difference}." if pair.difference else f"{text}."
 
 
-def answers(findings: Findings) -> list[Answer]:
-    return [Answer(str(pair.heavy.setup.series), _described(pair)) for pair in _pairs(findings)]
+def _rows(findings: Findings) -> list[_Pair]:
+    """The headline says all of a single one."""
+    pairs = _pairs(findings)
+    return pairs if pairs[1:] else []
 
 
 def headline(findings: Findings) -> Headline:
@@ -104,7 +102,7 @@ def headline(findings: Findings) -> Headline:
     if pairs := _pairs(findings):
         pair = max(pairs, key=how_telling)
         doubts = each_once(pair.heavy.doubts, pair.light.doubts if pair.light else ())
-        return Headline(capital(_described(pair)), doubts=doubts)
+        return Headline(_described(pair), doubts=doubts)
     return not_measured(for_questions.for_heavy_model, _why_none(findings))
 
 
@@ -131,4 +129,9 @@ def _why_none(findings: Findings) -> str:
     )
 
 
-SECTION = Section("Does that hold for a communication-heavy model?", answers, headline=headline)
+SECTION = Section(
+    "Does that hold for a communication-heavy model?",
+    headline=headline,
+    rows=_rows,
+    topic="A communication-heavy model",
+)

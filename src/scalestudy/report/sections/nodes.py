@@ -10,10 +10,10 @@ from scalestudy.core.host_lists import host_list
 from scalestudy.core.words import counted
 from scalestudy.report import numbers
 from scalestudy.report.findings import Findings
-from scalestudy.report.section import Headline, Section
+from scalestudy.report.section import Section
 from scalestudy.report.sentences import Answer
 
-_FEWEST_TO_COMPARE = 3
+FEWEST_TO_COMPARE = 3
 
 
 def answers(findings: Findings) -> list[Answer]:
@@ -24,13 +24,10 @@ def answers(findings: Findings) -> list[Answer]:
     ]
 
 
-def headline(findings: Findings) -> Headline | None:
-    """A node that is in several series has its worst verdict."""
-    if not findings.nodes:
-        return None
+def worst_standings(findings: Findings) -> list[NodeStanding]:
+    """One for each node. A node that is in several series has its worst verdict."""
     of_each_node = by_key(findings.nodes, lambda standing: standing.node).values()
-    worst = [min(standings, key=lambda standing: list(Health).index(standing.verdict)) for standings in of_each_node]
-    return Headline(" ".join(_verdicts(worst)))
+    return [min(standings, key=lambda standing: list(Health).index(standing.verdict)) for standings in of_each_node]
 
 
 def _verdicts(standings: Sequence[NodeStanding]) -> list[str]:
@@ -42,7 +39,7 @@ def _verdicts(standings: Sequence[NodeStanding]) -> list[str]:
             sentences.append(f"{health.capitalize()}: {host_list(standing.node for standing in by_health[health])}.")
     if faulty := faulty_nodes(standings):
         sentences.append(f"Keep jobs off the faulty ones with `--exclude={host_list(faulty)}`.")
-    if len(standings) < _FEWEST_TO_COMPARE:
+    if len(standings) < FEWEST_TO_COMPARE:
         sentences.append("It takes three nodes to tell whose link is slow.")
     if doubts := dict.fromkeys(kind for standing in standings for kind in standing.doubts.split()):
         sentences.append(f"Some of their cells are in doubt ({', '.join(doubts)}).")
@@ -66,4 +63,4 @@ def _figures(standings: Sequence[NodeStanding]) -> list[str]:
     return sentences
 
 
-SECTION = Section("Are the nodes healthy?", answers, headline=headline)
+SECTION = Section("Are the nodes healthy?", answers)

@@ -1,7 +1,7 @@
 """Are accuracy and loss the same after the same number of epochs, or of tokens?"""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from matplotlib.figure import Figure
@@ -13,26 +13,25 @@ from scalestudy.analysis.convergence import ConvergencePoint
 from scalestudy.analysis.parity import MOST_REPEATS, Parity
 from scalestudy.analysis.scores import ScoreComparison
 from scalestudy.core.grouping import by_key, grouped
+from scalestudy.core.keys import UNKNOWN
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.headline_points import largest_by_series
-from scalestudy.report.numbers import accuracy, is_known, number, points, signed, with_interval
-from scalestudy.report.plots import GUIDE, Plot, look, plain_ticks
+from scalestudy.report.numbers import accuracy, is_known, number
+from scalestudy.report.plots import COLOURS, GUIDE, Plot, look, plain_ticks
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import Answer, capital, caveats, device_noun, where
-from scalestudy.results.doubts import Doubt, each_once, note_of
+from scalestudy.report.sentences import SCORE_NAMES, capital, device_noun, in_a_list, score_noun, where
+from scalestudy.results.doubts import Doubt, each_once
 from scalestudy.results.run import Run, Status
 from scalestudy.results.setup import Basis, Setup
 from scalestudy.store.trace import CurvePoint
 
 Curves = Mapping[str, list[CurvePoint]]
 
-_VERDICTS = {Parity.FAILS: "fails", Parity.INCONCLUSIVE: "is inconclusive", Parity.HOLDS: "holds"}  # The worst first.
-_SCORE_NAMES = {
-    "test_accuracy": "test accuracy",
-    "val_accuracy": "validation accuracy",
-    "test_loss": "test loss",
-    "val_loss": "validation loss",
+# The worst first. Each has its words for one point, and for a count of points.
+_VERDICTS = {
+    Parity.FAILS: ("That is worse, by more than the margin of {}", "worse"),
+    Parity.INCONCLUSIVE: ("The runs cannot tell whether that is within the margin of {}", "undecided"),
+    Parity.HOLDS: ("That is as good, within the margin of {}", "as good as the baseline"),
 }
 _AXIS_NAMES = {
     "epoch": "Epoch",
@@ -59,12 +58,15 @@ def headline(findings: Findings) -> Headline:
     if not compared:
         return not_measured(for_questions.for_parity)
     largest = max(compared, key=lambda point: (point.setup.size, -list(_VERDICTS).index(point.parity)))
-    text = _parity(largest)
+    text = capital(_parity(largest))
     if len(compared) > 1:
         counts = Counter(point.parity for point in compared)
-        verdicts = [f"{words} at {counts[verdict]:,}" for verdict, words in _VERDICTS.items() if counts[verdict]]
-        text = f"Of {len(compared):,} points, parity {', '.join(verdicts)}. At the largest, {text}"
-    return Headline(capital(text), doubts=doubts_beside(findings, compared))
+        verdicts = (f"{words} at {counts[verdict]:,}" for verdict, (_, words) in _VERDICTS.items() if counts[verdict])
+        overall = f"Of {len(compared):,} points, the {score_noun(largest)} is {in_a_list(verdicts)}."
+        if len(counts) == 1:
+            overall = f"At all {len(compared):,} points, the {score_noun(largest)} is {_VERDICTS[largest.parity][1]}."
+        text = f"{overall} {text}"
+    return Headline(text, doubts=doubts_beside(findings, compared))
 
 
 def doubts_beside(findings: Findings, compared: list[ConvergencePoint]) -> tuple[Doubt, ...]:
@@ -73,43 +75,25 @@ def doubts_beside(findings: Findings, compared: list[ConvergencePoint]) -> tuple
     return each_once(*(point.score_doubts for point in _listed(findings) if point.setup.experiment in experiments))
 
 
-def answers(findings: Findings) -> list[Answer]:
-    return [
-        Answer(str(point.setup.series), _parity(point) + caveats(note_of(point.score_doubts, point.remarks)))
-        for point in largest_by_series(_listed(findings))
-    ]
-
-
 def _parity(point: ConvergencePoint) -> str:
-    setup, score = point.setup, point.main_score
-    if not point.repeats:
-        return "not measured."
+    """Of a point that has a verdict."""
+    setup = point.setup
     if point.diverged == point.repeats:
-        consequence = ", so parity fails" if point.parity is Parity.FAILS else ""
-        return f"every run diverged {where(setup)}{consequence}."
-    if not is_known(score.value):
-        return f"neither accuracy nor loss {where(setup)} is measured."
-    write = number if score is point.loss else accuracy
-    scored = f"{_SCORE_NAMES[score.name]} is {write(score.value)} {where(setup)}"
-    if point.parity not in _VERDICTS:
-        return f"{scored}, with nothing to compare it with."
-    against = f"{scored}, against the baseline's {write(score.baseline_value)} ({point.baseline})"
-    if score is point.loss:
-        return f"{against}: {_loss_verdict(point)}{_to_decide(score)}."
-    text = (
-        f"{against}: {with_interval(score.test.difference, points)} points, so parity within a margin of "
-        f"{100 * setup.parity_margin:g} {_VERDICTS[point.parity]}{_to_decide(score)}."
-    )
-    loss = point.loss
-    if loss.test.difference.is_known:
-        losses = f"{number(loss.value)} against {number(loss.baseline_value)}"
-        text += f" {capital(_SCORE_NAMES[loss.name])} is {losses}: {_loss_verdict(point)}."
+        return f"every run diverged {where(setup)}."
+    text = f"{where(setup)}, {_compared(point, point.main_score)}"
+    if point.main_score is not point.loss and point.loss.test.verdict in _VERDICTS:
+        text += f" {capital(_compared(point, point.loss))}"
     return text
 
 
-def _loss_verdict(point: ConvergencePoint) -> str:
-    test, margin = point.loss.test, f"{100 * point.setup.loss_margin:g}%"
-    return f"{with_interval(test.difference, signed)}, so parity of loss within {margin} {_VERDICTS[test.verdict]}"
+def _compared(point: ConvergencePoint, score: ScoreComparison) -> str:
+    write, margin = accuracy, f"{100 * point.setup.parity_margin:g} points"
+    if score is point.loss:
+        write, margin = number, f"{100 * point.setup.loss_margin:g}%"
+    return (
+        f"the {SCORE_NAMES[score.name]} is {write(score.value)}, against the baseline's {write(score.baseline_value)}. "
+        f"{_VERDICTS[score.test.verdict][0].format(margin)}{_to_decide(score) if score is point.main_score else ''}."
+    )
 
 
 def _to_decide(score: ScoreComparison) -> str:
@@ -122,10 +106,14 @@ def _to_decide(score: ScoreComparison) -> str:
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
-    """For each series, a line for each cell, coloured by its point."""
+    """A line for each cell, coloured by its point. Series that differ in their sync share a plot, if they fit."""
     with_curve = (run for run in findings.runs if any(map(_has_progress, findings.curves.get(run.cell, []))))
-    for series, runs in by_key(with_curve, lambda run: run.setup.series).items():
-        yield Plot(f"{series}, learning curves", partial(_learning_figure, runs, findings.curves))
+    for runs in grouped(with_curve, lambda run: (run.setup.contest, run.setup.basis, run.setup.target)):
+        by_series = by_key(runs, lambda run: run.setup.series)
+        if len(by_series) > 1 and str(runs[0].setup.contest) and len(set(map(_point_of, runs))) <= len(COLOURS):
+            by_series = {runs[0].setup.contest: runs}
+        for name, together in by_series.items():
+            yield Plot(f"{name}, learning curves", partial(_learning_figure, together, findings.curves))
 
 
 def _has_progress(point: CurvePoint) -> bool:
@@ -149,6 +137,8 @@ def _panels(curve_points: list[CurvePoint], setup: Setup) -> list[tuple[str, str
 def _point_label(runs: list[Run]) -> str:
     setup = runs[0].setup
     label = counted(setup.devices, device_noun(setup))
+    if setup.devices > 1 and setup.algorithm.sync != UNKNOWN:
+        label += f", {setup.algorithm}"
     if setup.global_batch:
         label += f", batch {batch_in_words(setup.global_batch, setup)}"
     if setup.recipe.lr is not None:
@@ -161,7 +151,8 @@ def _point_label(runs: list[Run]) -> str:
 
 
 def _point_of(run: Run) -> tuple[object, ...]:
-    return run.setup.size, run.setup.listed, run.setup.is_time_twin
+    setup = run.setup
+    return setup.size, setup.listed, setup.is_time_twin, str(setup.algorithm) if setup.devices > 1 else ""
 
 
 def _values(curve: list[CurvePoint], name: str, setup: Setup) -> list[float]:
@@ -174,7 +165,7 @@ def _learning_figure(runs: list[Run], curves: Curves) -> Figure:
     target, is_simulated = runs[0].setup.target, runs[0].setup.basis is Basis.SIMULATED
     pairs = _panels([point for run in runs for point in curves[run.cell]], runs[0].setup)
     panels = list(zip(figure.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True))
-    in_order = sorted(runs, key=_point_of)
+    in_order = sorted({run.cell: run for run in runs}.values(), key=_point_of)  # Series share their baseline's cells.
     for place, repeats in enumerate(grouped(in_order, _point_of)):
         label = _point_label(repeats)
         for axes, pair in panels:
@@ -198,14 +189,19 @@ def _learning_figure(runs: list[Run], curves: Curves) -> Figure:
             axes.set_ylim(0, 10)
         if target and score == target.metric:
             axes.axhline(target.value, label="target" if effort == progress else "_", **GUIDE)
-    figure.legend(loc="outside lower left", ncols=2 if is_simulated or runs[0].setup.is_language_model else 3)
+    figure.legend(loc="outside lower left", ncols=2)
     return figure
+
+
+def _rows(findings: Findings) -> Sequence[ConvergencePoint]:
+    return findings.convergence if any(point.repeats for point in findings.convergence) else []
 
 
 SECTION = Section(
     "Are accuracy and loss the same after the same epochs?",
-    answers,
-    plots,
-    headline,
-    "Is the loss the same after the same tokens?",
+    plots=plots,
+    headline=headline,
+    rows=_rows,
+    topic="Whether it learns as well on more devices",
+    own_title=lambda findings: "Is the loss the same after the same tokens?" if findings.counts_tokens else "",
 )

@@ -14,7 +14,7 @@ from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import duration, number, on_basis
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sections import budget
-from scalestudy.report.sentences import Answer
+from scalestudy.report.sentences import in_a_list, target_in_words
 from scalestudy.results.doubts import each_once
 from scalestudy.results.setup import Basis
 
@@ -43,7 +43,7 @@ def headline(findings: Findings) -> Headline:
     if not any(options[0].scenario == SAME_HARDWARE for options in _choices(findings)):
         return of_goal
     return Headline(
-        f"{of_goal.text} {to_target.text}",
+        f"{of_goal.text}\n{to_target.text}",
         is_predicted=of_goal.is_predicted or to_target.is_predicted,
         doubts=each_once(of_goal.doubts, to_target.doubts),
     )
@@ -63,18 +63,15 @@ def _to_target(findings: Findings) -> Headline:
     subject = setup.model
     if setup.is_language_model and len({point.setup.sequence_length for point in findings.convergence}) > 1:
         subject += f" on sequences of {setup.tokens_per_sample:,.0f} tokens"
-    text = f"For {subject} to {setup.target}: {_advice(options, findings.least_efficiency)}"
+    text = f"To take {subject} to {target_in_words(setup)}: {_advice(options, findings.least_efficiency)}"
     # A winner also rests on each measured time that it was set against.
     compared = [*_named(options), *(option for option in options if not _is_predicted(option))]
     doubts = each_once(*(option.doubts for option in compared))
     return Headline(text, is_predicted=any(map(_is_predicted, _named(options))), doubts=doubts)
 
 
-def answers(findings: Findings) -> list[Answer]:
-    return [
-        Answer(f"{options[0].setup.race}; {options[0].scenario}", _advice(options, findings.least_efficiency))
-        for options in _choices(findings)
-    ]
+def _rows(findings: Findings) -> list[Option]:
+    return [option for options in _choices(findings) for option in options]
 
 
 def _advice(options: list[Option], least_payoff: float) -> str:
@@ -87,23 +84,22 @@ def _advice(options: list[Option], least_payoff: float) -> str:
     if batches := [
         batch_in_words(option.setup.global_batch, option.setup) for option in failing if option.setup.global_batch
     ]:
-        sentences.append(f"At a batch of {' or '.join(dict.fromkeys(batches))} it meets the target, but fails parity.")
+        sentences.append(f"At a batch of {' or '.join(dict.fromkeys(batches))} it meets the target, but ends up worse.")
     elif failing:
-        sentences.append(f"On {_counts(failing, 'or')} it meets the target, but fails parity.")
+        sentences.append(f"On {_counts(failing, 'or')} it meets the target, but ends up worse.")
     return " ".join(sentences)
 
 
 def _counts(options: list[Option], joined_by: str = "and") -> str:
     """Writes `1, 2 and 4 devices`."""
-    *others, last = (option.devices for option in options)
-    if not others:
-        return counted(last, "device")
-    return f"{', '.join(map(str, others))} {joined_by} {last} devices"
+    if len(options) == 1:
+        return counted(options[0].devices, "device")
+    return f"{in_a_list((str(option.devices) for option in options), joined_by)} devices"
 
 
 def _of_fastest(options: list[Option]) -> str:
     fastest = next(option for option in options if option.is_fastest)
-    text = f"{_described(fastest)}, in {_time(fastest)} of wall time"
+    text = f"{_described(fastest)}, in {_time(fastest)} with start-up and validation"
     if tied := [option for option in options if option.ties_for_fastest]:
         text = f"{_counts(tied)} tie for the soonest, and the cheapest of those is {text}"
     else:
@@ -127,17 +123,14 @@ def _of_cheapest(options: list[Option]) -> str:
 
 def _of_payoff(options: list[Option], least_payoff: float) -> str:
     largest = next(option for option in options if option.is_largest_efficient)
-    assert largest.baseline_devices is not None
-    text = f"Over the baseline's {counted(largest.baseline_devices, 'device')}, "
     if largest.devices == largest.baseline_devices:
-        text += f"no larger count clearly has a payoff (speedup to target for each device) of {least_payoff:.0%}"
+        text = f"No count above {largest.devices} is clearly {least_payoff:.0%} efficient in reaching the target"
     else:
-        text += f"the payoff (speedup to target for each device) is clearly {least_payoff:.0%} or more"
-        text += f" on up to {largest.devices} devices"
+        text = f"Up to {largest.devices} devices are clearly {least_payoff:.0%} efficient in reaching the target"
         if _is_predicted(largest):
             text += " (predicted)"
     if possible := [option for option in options if option.may_be_efficient]:
-        text += f"; {_counts(possible, 'or')} may reach that"
+        text += f"; {_counts(possible, 'or')} may be"
     return f"{text}."
 
 
@@ -163,4 +156,4 @@ def _described(option: Option) -> str:
     return f"{text} ({option.basis})"
 
 
-SECTION = Section("What should I run?", answers, headline=headline)
+SECTION = Section("What should I run?", headline=headline, rows=_rows, topic="The time and the cost of a full run")

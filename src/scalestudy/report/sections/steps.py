@@ -11,6 +11,7 @@ from scalestudy.analysis.points import Baseline
 from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.report.findings import Findings
 from scalestudy.report.headline_points import largest_by_series
+from scalestudy.report.hints import add_hint
 from scalestudy.report.loss_words import splits
 from scalestudy.report.numbers import is_known, milliseconds
 from scalestudy.report.plots import COLOURS, Plot, shortened
@@ -86,6 +87,9 @@ def _figure(bars: list[tuple[ScalingPoint, Shares]]) -> Figure:
         widths, starts = [shares[part] for _, shares in bars], [sum(shares[:part]) for _, shares in bars]
         if any(widths):
             axes.barh(places, widths, left=starts, label=label, color=colour, hatch=hatch, edgecolor="white")
+            for place, start, width in zip(places, starts, widths, strict=True):
+                if width:
+                    add_hint(axes, start + width / 2, place, f"{label}: {width:.1%}")
     axes.set_yticks(places, [_bar_label(point) for point, _ in bars])
     axes.set(xlim=(0, 1), ylim=(len(bars) - 0.5, -0.5))
     axes.grid(visible=False)
@@ -94,4 +98,11 @@ def _figure(bars: list[tuple[ScalingPoint, Shares]]) -> Figure:
     return figure
 
 
-SECTION = Section("Where does a step's time go?", plots=plots)
+def _rows(findings: Findings) -> list[ScalingPoint]:
+    """A mean alone says no more than the speed does."""
+    timed = [point for point in findings.timed if is_known(point.timings.step_seconds)]
+    parts = (seconds for point in timed for seconds in (point.timings.input_seconds, point.timings.median_step_seconds))
+    return timed if any(map(is_known, parts)) else []
+
+
+SECTION = Section("Where does a step's time go?", plots=plots, rows=_rows)

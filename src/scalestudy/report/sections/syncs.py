@@ -8,8 +8,8 @@ from scalestudy.core.grouping import by_key
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import number, with_interval
 from scalestudy.report.section import Section
-from scalestudy.report.sentences import Answer, caveats, where
-from scalestudy.results.doubts import each_once, note_of
+from scalestudy.report.sentences import Answer, in_doubt, where
+from scalestudy.results.doubts import each_once
 
 _OF_THE_OTHERS = {
     Placing.TIED: "Within the noise of it: {}.",
@@ -33,9 +33,7 @@ def _at_largest(standings: list[Standing]) -> str:
     for placing, sentence in _OF_THE_OTHERS.items():
         if names := [str(rival.setup.algorithm) for rival in rivals if rival.verdict is placing]:
             sentences.append(sentence.format(", ".join(names)))
-    if any(rival.point.unreliable for rival in rivals):
-        sentences.append("Some of these timings are unreliable.")
-    return " ".join(sentences) + caveats(note_of(each_once(*(rival.doubts for rival in rivals))))
+    return " ".join(sentences) + in_doubt(each_once(*(rival.doubts for rival in rivals)))
 
 
 def _winner(rivals: Sequence[Standing]) -> str:

@@ -8,12 +8,11 @@ from scalestudy.analysis.convergence import ConvergencePoint
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.headline_points import largest_by_series
-from scalestudy.report.numbers import is_known, number, times, whole, with_interval
+from scalestudy.report.numbers import duration, factor, whole
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import Answer, capital, caveats, short_name, where
-from scalestudy.results.doubts import Doubt, DoubtKind, each_once, has_kind, note_of
+from scalestudy.report.sentences import capital, short_name, target_in_words, where
+from scalestudy.results.doubts import Doubt, DoubtKind, each_once, has_kind
 from scalestudy.results.run import TargetStatus
-from scalestudy.results.setup import Basis
 
 
 class Race(NamedTuple):
@@ -66,15 +65,14 @@ def headline(findings: Findings) -> Headline:
         return not_measured(partial(for_questions.for_target, points=findings.convergence))
     rivals, ranked = [race.point for race in all_races], _worst_first(all_races)
     worst, best = ranked[0].point, ranked[-1].point
-    text = f"for {short_name(worst, rivals)} {_time(*ranked[0])}{_over_configured(worst)}"
-    if len(ranked) > 1:
-        text = f"worst of {len(ranked):,} series, {text}"
-    if len(ranked) > 1 and best.speedup_to_target.is_known:
-        speedup = with_interval(best.least_speedup, times)
-        text += f" The best is {speedup}, for {short_name(best, rivals)} on {best.setup.devices}."
-    elif worst.least_speedup.low <= 1 <= worst.least_speedup.high:
+    text = f"{where(worst.setup)}, {short_name(worst, rivals)} {_time(*ranked[0])}{_over_configured(worst)}"
+    text = f"In the worst of {len(ranked):,} series, {text}" if ranked[1:] else capital(text)
+    if worst.least_speedup.low <= 1 <= worst.least_speedup.high:
         text += " That cannot be told from no gain."
-    return Headline(capital(text), doubts=doubts(findings))
+    if ranked[1:] and best.speedup_to_target.is_known:
+        gain = factor(best.least_speedup.value)
+        text += f" The best is {gain} times as fast, for {short_name(best, rivals)} on {best.setup.devices} devices."
+    return Headline(text, doubts=doubts(findings))
 
 
 def _worst_first(all_races: list[Race]) -> list[Race]:
@@ -87,64 +85,40 @@ def _worst_first(all_races: list[Race]) -> list[Race]:
 def _over_configured(point: ConvergencePoint) -> str:
     if not point.speedup_over_configured.is_known:
         return ""
-    speedup = with_interval(point.speedup_over_configured, times)
-    return f" But the configured baseline ({point.baseline}) was sooner, and over it the speedup is {speedup}."
-
-
-def answers(findings: Findings) -> list[Answer]:
-    return [_answer(*race) for race in _largest(findings)]
-
-
-def _answer(point: ConvergencePoint, baseline: ConvergencePoint | None) -> Answer:
-    note = note_of(point.speedup_doubts, point.remarks)
-    text = _time(point, baseline) + _factors(point) + caveats(note, unreliable=point.unreliable)
-    return Answer(str(point.setup.series), text)
+    gain = factor(point.speedup_over_configured.value)
+    return f" But the configured baseline ({point.baseline}) was sooner, and over it the speedup is {gain}."
 
 
 def _time(point: ConvergencePoint, baseline: ConvergencePoint | None) -> str:
-    setup = point.setup
-    if point.target_status is TargetStatus.NOT_MEASURED:
-        return "not measured."
-    subject = f"{where(setup)} the target, {setup.target},"
-    missed = point.time_repeats - (point.reached or 0)
+    """Sentences on a race between real devices. The first lacks its subject."""
+    assert baseline is not None
+    target, missed = target_in_words(point.setup), point.time_repeats - (point.reached or 0)
+    has_baseline_missed = baseline.target_status is TargetStatus.NOT_REACHED
     if point.target_status is TargetStatus.NOT_REACHED:
-        text = f"{subject} was not reached in {missed} of {counted(point.time_repeats, 'cell')}"
-        if baseline and baseline is not point and baseline.target_status is TargetStatus.NOT_REACHED:
-            text += ", and the baseline did not reach it either"
-        return f"{text}."
-    if setup.basis is Basis.SIMULATED:
-        return f"{subject} took {whole(point.steps_to_target.value)} steps. A simulation gives no time."
+        text = f"did not reach {target} in {missed} of {counted(point.time_repeats, 'run')}."
+        return f"{text} The baseline did not reach it either." if has_baseline_missed else text
     if not point.seconds_to_target.is_known:
         after = f" after {whole(point.steps_to_target.value)} steps" if point.steps_to_target.is_known else ""
-        return f"{subject} was reached{after}, but the output does not tell when."
-    reached = f"{subject} took {number(point.seconds_to_target.value)} s"
+        return f"reached {target}{after}, but the output does not tell when."
+    text = f"reached {target} in {duration(point.seconds_to_target.value)}"
     if point.tokens_to_target.is_known:
-        reached += f" and {whole(point.tokens_to_target.value)} tokens"
+        text += f" and {whole(point.tokens_to_target.value)} tokens"
     if missed:
-        reached += f" (the median; {point.reached} of {point.time_repeats} runs arrived)"
-    if setup.is_time_baseline:
-        return f"{reached}. This is the baseline ({point.time_baseline})."
-    if baseline and baseline.target_status is TargetStatus.NOT_REACHED:
-        return f"{reached}; the baseline did not reach it."
-    if baseline is None or not point.speedup_to_target.is_known:
-        return f"{reached}; the baseline has no time to compare it with."
+        text += f" (the median; {point.reached} of {point.time_repeats} runs arrived)"
+    if has_baseline_missed:
+        return f"{text}. The baseline did not reach it."
+    if not point.speedup_to_target.is_known:
+        return f"{text}. The baseline has no time to compare that with."
     schedule = " under this schedule" if has_kind(point.speedup_doubts, DoubtKind.UNTUNED_LENGTH) else ""
     return (
-        f"{reached} against the baseline's {number(baseline.seconds_to_target.value)} s ({point.time_baseline}): "
-        f"a speedup of {with_interval(point.speedup_to_target, times, setup.is_baseline)}{schedule}."
+        f"{text}. That is {factor(point.speedup_to_target.value)} times as fast{schedule} as the baseline "
+        f"({point.time_baseline}), which took {duration(baseline.seconds_to_target.value)}."
     )
 
 
-def _factors(point: ConvergencePoint) -> str:
-    factors = point.factors
-    if point.setup.is_time_baseline or not is_known(factors.other_factor):
-        return ""
-    noun = "tokens" if point.setup.is_language_model else "samples"
-    batch = f"{times(factors.baseline_factor)} for the baseline's tuned batch, " if factors.baseline_factor != 1 else ""
-    return (
-        f" That is the throughput's {times(factors.throughput_speedup)}, times {batch}"
-        f"{times(factors.samples_factor)} for the {noun} needed and {times(factors.other_factor)} for the rest."
-    )
+def _rows(findings: Findings) -> list[ConvergencePoint]:
+    points = [point for point in findings.convergence if point.setup.target]
+    return points if any(point.time_repeats for point in points) else []
 
 
-SECTION = Section("How much sooner is the target reached than on one device tuned as hard?", answers, headline=headline)
+SECTION = Section("How much sooner is the target reached?", headline=headline, rows=_rows, topic="The time to a target")

@@ -15,22 +15,27 @@ from scalestudy.core.grouping import by_key, grouped
 from scalestudy.core.measures import Measure
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.headline_points import largest_by_series, largest_speedups, strong_scaling
-from scalestudy.report.numbers import number, percent, speed, times, whole, with_interval
+from scalestudy.report.headline_points import largest_speedups, strong_scaling
+from scalestudy.report.numbers import factor, number, percent, speed, whole, with_interval
 from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, draw_estimates, look, shortened
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import Answer, caveats, short_name, spanned, where
+from scalestudy.report.sentences import Answer, short_name, spanned, where
 from scalestudy.results.doubts import each_once
 from scalestudy.results.setup import Scaling, Setup
+from scalestudy.results.workload import DataKind
 
 Line = tuple[str, list[ScalingPoint]]  # With its label.
 
 _KINDS = {
-    Scaling.WEAK: "Weak scaling",
-    Scaling.STRONG: "Strong scaling",
-    Scaling.FIXED: "At set batches",
-    Scaling.MIXED: "As the batch changes",
-    Scaling.UNKNOWN: "At unstated batches",
+    Scaling.WEAK: "Under weak scaling, each device keeps its batch.",
+    Scaling.STRONG: "Under strong scaling, the devices share one batch.",
+    Scaling.FIXED: "Where the global batch is set outright, some of a gain may be the batch's.",
+    Scaling.MIXED: "Where the batch changes, some of a gain may be the batch's.",
+    Scaling.UNKNOWN: "The batches are not stated, so this may be weak or strong scaling.",
+}
+_GAPS = {
+    Scaling.WEAK: "Weak scaling, in which each device keeps its batch",
+    Scaling.STRONG: "Strong scaling, in which the devices share one batch",
 }
 
 
@@ -42,20 +47,15 @@ def headline(findings: Findings) -> Headline:
             return not_measured(None, "the timings are unreliable")._replace(doubts=doubts)
         return not_measured(for_questions.for_speedup, "no series has results on two device counts")
     by_scaling = by_key(points, lambda point: point.setup.scaling)
-    sentences = [_of_one_scaling(by_scaling[scaling]) for scaling in _KINDS if scaling in by_scaling]
-    if len(points) == 1 and _has_work_to_tell(points[0].setup):
-        sentences.append(_work_of_a_step(points[0]))
+    paragraphs = [_of_one_scaling(by_scaling[scaling], findings) for scaling in _KINDS if scaling in by_scaling]
     is_measured = {Scaling.WEAK: Scaling.WEAK in by_scaling, Scaling.STRONG: bool(strong_scaling(findings))}
     lacking = [scaling for scaling in is_measured if not is_measured[scaling]]
-    if Scaling.UNKNOWN in by_scaling:
-        sentences.append("Without the batches, it is not known whether that is weak or strong scaling.")
-    else:
-        sentences += [f"{_KINDS[scaling]} is not measured." for scaling in lacking]
-    advise = None
-    if lacking:
-        advise = partial(for_questions.for_scaling, name=points[0].setup.experiment, scaling=str(lacking[0]))
     shown = (point for of_scaling in by_scaling.values() for point in _telling(of_scaling))
-    return Headline(" ".join(sentences), advise, doubts=each_once(*(point.doubts for point in shown)))
+    measured = Headline("\n".join(paragraphs), doubts=each_once(*(point.doubts for point in shown)))
+    if not lacking or Scaling.UNKNOWN in by_scaling:
+        return measured
+    advise = partial(for_questions.for_scaling, name=points[0].setup.experiment, scaling=str(lacking[0]))
+    return measured._replace(advise=advise, gap="Weak and strong scaling" if lacking[1:] else _GAPS[lacking[0]])
 
 
 def _has_work_to_tell(setup: Setup) -> bool:
@@ -72,54 +72,41 @@ def _work_of_a_step(point: ScalingPoint) -> str:
     passes = "1 pass" if setup.accumulation == 1 else f"{setup.accumulation} passes"
     taker = f"a group of {setup.tensor_parallel} devices" if setup.has_tensor_parallelism else "a device"
     rate = f", and all do {number(point.timings.tokens_per_second)} tokens/s" if setup.sequence_length else ""
-    return f"In a step there, {taker} takes {passes} of {samples}{rate}."
+    return f"in a step on {counted(setup.devices, 'device')}, {taker} takes {passes} of {samples}{rate}."
 
 
 def _telling(points: list[ScalingPoint]) -> list[ScalingPoint]:
     return [point for point in points if point.setup.measure is Measure.THROUGHPUT] or points
 
 
-def _of_one_scaling(points: list[ScalingPoint]) -> str:
+def _of_one_scaling(points: list[ScalingPoint], findings: Findings) -> str:
     points = _telling(points)
-    subject = _KINDS[points[0].setup.scaling]
-    has_one_count = len({point.setup.devices for point in points}) == 1
-    if has_one_count:
-        subject += f" on {counted(points[0].setup.devices, 'device')}"
-    data = " and ".join(dict.fromkeys(point.setup.data.kind for point in points))
-    write = partial(_speedup, among=points, with_count=not has_one_count)
-    return f"{subject}, {data}: {spanned(points, lambda point: point.efficiency.value, write)}."
+    write = partial(_speedup, among=points, noun=findings.device_noun)
+    sentences = [_KINDS[points[0].setup.scaling], spanned(points, lambda point: point.efficiency.value, write)]
+    if synthetic := [point for point in points if point.setup.data.kind is DataKind.SYNTHETIC]:
+        which = "That is" if len(synthetic) == len(points) else "Some of that is"
+        sentences.append(f"{which} on synthetic data, which costs nothing to load.")
+    return " ".join(sentences)
 
 
-def _speedup(point: ScalingPoint, among: list[ScalingPoint], with_count: bool) -> str:
+def _speedup(point: ScalingPoint, among: list[ScalingPoint], noun: str) -> str:
     setup = point.setup
-    baseline = speed(setup.as_said(point.baseline_speed))
-    text = f"{with_interval(point.speedup, times)} of {baseline} for {short_name(point, among)}"
-    if setup.scaling in (Scaling.FIXED, Scaling.MIXED):  # Some of the gain may be the batch's.
-        return f"{text}, as {Baseline.of(setup).size_in_words} against {point.baseline.size_in_words}"
-    return f"{text} on {counted(setup.devices, 'device')}" if with_count else text
+    baseline = f"one {noun}" if point.baseline_devices == 1 else counted(point.baseline_devices, noun)
+    text = (
+        f"for {short_name(point, among)}, {counted(setup.devices, noun)} process {speed(setup.as_said(point.speed))}, "
+        f"{factor(point.speedup.value)} times as many as {baseline}"
+    )
+    if setup.scaling in (Scaling.FIXED, Scaling.MIXED):
+        text += f" (batches of {Baseline.of(setup).size_in_words} against {point.baseline.size_in_words})"
+    return f"{text}, which cannot be told from no gain" if point.speedup.low <= 1 <= point.speedup.high else text
 
 
 def answers(findings: Findings) -> list[Answer]:
-    of_series = [
-        Answer(str(point.setup.series), _throughput(point) + caveats(point.note, unreliable=point.unreliable))
-        for point in largest_by_series(findings.timed, findings.focus_devices)
-    ]
-    return [*of_series, *_by_engine([point for point in findings.timed if point.repeats])]
-
-
-def _throughput(point: ScalingPoint) -> str:
-    if not point.repeats:
-        return "not measured."
-    text = f"{speed(point.setup.as_said(point.speed))} {where(point.setup)}, on {point.setup.data}"
-    if point.setup.is_baseline:
-        return f"{text}. This is the baseline; no other point has a result."
-    if not point.speedup.is_known:
-        return f"{text}. No speedup can be given."
-    baseline = speed(point.setup.as_said(point.baseline_speed))
-    return (
-        f"{text}: {with_interval(point.speedup, times)} the baseline's {baseline} "
-        f"({point.baseline}), an efficiency of {percent(point.efficiency.value)}."
-    )
+    points = largest_speedups(findings)
+    of_steps = []
+    if len(points) == 1 and _has_work_to_tell(points[0].setup):
+        of_steps.append(Answer(str(points[0].setup.series), _work_of_a_step(points[0])))
+    return [*of_steps, *_by_engine([point for point in findings.timed if point.repeats])]
 
 
 def _by_engine(points: list[ScalingPoint]) -> Iterator[Answer]:
@@ -152,21 +139,24 @@ def _engines_compared(rivals: list[ScalingPoint]) -> str:
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
-    """For each model of each experiment, the speed beside the speedup and the efficiency."""
+    """For each model and baseline count, the speed beside the speedup and the efficiency."""
     with_speedup = (point for point in findings.timed if point.speedup.is_known)
-    for points in grouped(with_speedup, lambda point: (point.setup.experiment, point.setup.model, point.setup.unit)):
-        setup, lines = points[0].setup, list(_lines(points))
+    for points in grouped(with_speedup, lambda point: (point.setup.model, point.setup.unit, point.baseline_devices)):
+        lines = list(_lines(points))
+        if len({point.setup.size for point in points}) == 1:
+            continue
         for start in range(0, len(lines), len(COLOURS)):
-            title = f"{setup.experiment}: {setup.model}, measured speed, speedup and efficiency"
+            title = f"{points[0].setup.model}: measured speed, speedup and efficiency"
             yield Plot(title, partial(_scaling_figure, lines[start : start + len(COLOURS)]))
 
 
 def _lines(points: list[ScalingPoint]) -> Iterator[Line]:
     has_several_models = len({point.device_model for point in points}) > 1
+    has_several_experiments = len({point.setup.experiment for point in points}) > 1
     for line in grouped(sorted(points, key=lambda point: point.setup.size), lambda point: point.line):
         first, setup = line[0], line[0].setup
         name = str(setup.series).removeprefix(f"{setup.experiment}: ").removeprefix(f"{setup.model}, ")
-        label = f"{name}, {setup.data}"
+        label = f"{setup.experiment}: {name}, {setup.data}" if has_several_experiments else f"{name}, {setup.data}"
         if has_several_models and first.device_model not in name:
             label += f", on {first.device_model}"
         ending = f"; baseline {speed(setup.as_said(first.baseline_speed))} ({first.baseline})"
@@ -196,9 +186,10 @@ def _scaling_figure(lines: list[Line]) -> Figure:
             across = [point.setup.devices + shift * max(1, counts[-1] - counts[0]) for point in line]
         dashes = "--" if line[0].setup.scaling is Scaling.STRONG else "-"
         style = look(place) | {"markersize": 4.5, "linestyle": dashes, "capsize": 2.5}
-        draw_estimates(speeds, across, [point.setup.as_said(point.speed).per_second for point in line], **style)
-        draw_estimates(speedups, across, [point.speedup for point in line], label=shortened(label), **style)
-        draw_estimates(efficiencies, across, [point.efficiency for point in line], **style)
+        names = [f"{label.partition('; baseline')[0]}, on {point.setup.devices:,}" for point in line]
+        draw_estimates(speeds, across, [point.setup.as_said(point.speed).per_second for point in line], names, **style)
+        draw_estimates(speedups, across, [point.speedup for point in line], names, label=shortened(label), **style)
+        draw_estimates(efficiencies, across, [point.efficiency for point in line], names, **style)
     for axes, base in ((speeds, 10), (speedups, 2)):
         if logarithmic:
             axes.set_yscale("log", base=base)
@@ -208,12 +199,21 @@ def _scaling_figure(lines: list[Line]) -> Figure:
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.7g}"))
     efficiencies.set_ylim(0, max(1.08, efficiencies.get_ylim()[1]))
     efficiencies.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    names = f"{first.setup.as_said(first.speed).unit.name.capitalize()} a second", "Speedup", "Efficiency"
-    for axes, name in zip((speeds, speedups, efficiencies), names, strict=True):
+    headings = f"{first.setup.as_said(first.speed).unit.name.capitalize()} a second", "Speedup", "Efficiency"
+    for axes, name in zip((speeds, speedups, efficiencies), headings, strict=True):
         device_axis(axes, counts, logarithmic)
         axes.set_ylabel(name)
     figure.legend(loc="outside lower left")
     return figure
 
 
-SECTION = Section("How many more samples a second?", answers, plots, headline, "How many more tokens a second?")
+def _title(findings: Findings) -> str:
+    units = {str(point.setup.as_said(point.speed).unit) for point in findings.timed}
+    return f"How many more {units.pop()} a second?" if len(units) == 1 else ""
+
+
+def _rows(findings: Findings) -> list[ScalingPoint]:
+    return findings.timed if any(point.repeats for point in findings.timed) else []
+
+
+SECTION = Section("How much faster is it?", answers, plots, headline, _rows, "A speedup", _title)

@@ -1,6 +1,7 @@
 """What would faster devices, more devices or another network do?"""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,14 +17,16 @@ from scalestudy.core.grouping import by_key, grouped
 from scalestudy.core.measures import Measure
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import number, percent, speed, times, with_range
+from scalestudy.report.hints import add_hint
+from scalestudy.report.numbers import factor, factor_ends, percent, speed
 from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, draw_estimates, look, shortened
 from scalestudy.report.section import Headline, Section, not_measured
-from scalestudy.report.sentences import Answer, capital, caveats, short_name, spanned
+from scalestudy.report.sentences import short_name, spanned
 from scalestudy.results.doubts import DoubtKind, each_once, has_kind
 from scalestudy.results.setup import Scaling
 
-_PANELS = 3
+_COLUMNS = 3
+_MOST_PANELS = 9  # In one plot.
 
 
 def _made(findings: Findings) -> list[Prediction]:
@@ -49,20 +52,27 @@ def headline(findings: Findings) -> Headline:
             return not_measured(None, str(divided_model(findings.timed[0].setup)))
         return not_measured(for_questions.for_what_if)
     largest = _for_headline(made)
-    sentences = [f"Predicted for {counted(largest[0].devices, 'device')}, {largest[0].setup.scaling} scaling."]
+    count, scaling = counted(largest[0].devices, findings.device_noun), largest[0].setup.scaling
+    paragraphs = [f"These are predictions for {count}, under {scaling} scaling."]
     shown = grouped(largest, lambda prediction: prediction.scenario)[:2]
     for of_scenario in shown:
-        write = partial(_speedup, among=of_scenario)
-        speedups = spanned(of_scenario, lambda prediction: prediction.speedup.value, write)
-        sentences.append(capital(f"{of_scenario[0].scenario}: {speedups}."))
+        scenario, write = of_scenario[0].scenario, partial(_speedup, among=of_scenario)
+        opening = (
+            "On the same hardware:"
+            if scenario == SAME_HARDWARE
+            else f"With {scenario}, against a baseline that has it too:"
+        )
+        paragraphs.append(f"{opening} {spanned(of_scenario, lambda prediction: prediction.speedup.value, write)}")
     quoted = [prediction for of_scenario in shown for prediction in of_scenario]
     errors = [prediction.held_out.error for prediction in quoted if prediction.held_out.points]
     if errors and not any(has_kind(prediction.doubts, DoubtKind.UNTESTED_CHANGE) for prediction in quoted):
-        sentences.append(f"On points left out, the model was off by up to {percent(max(errors))}.")
+        paragraphs.append(
+            f"Tested on measured points that it had not seen, the method was off by up to {percent(max(errors))}."
+        )
     if withheld := _worth_telling(refused, made):
-        sentences.append(f"Not predicted: {_refusal(withheld[0])}.")
+        paragraphs.append(f"Not predicted: {_refusal(withheld[0])}.")
     doubts = each_once(*(prediction.doubts for prediction in (*quoted, *withheld[:1])))
-    return Headline(" ".join(sentences), is_predicted=True, doubts=doubts)
+    return Headline("\n".join(paragraphs), is_predicted=True, doubts=doubts)
 
 
 def _worth_telling(refused: list[Prediction], made: list[Prediction]) -> list[Prediction]:
@@ -94,47 +104,14 @@ def _refusal(prediction: Prediction) -> str:
 
 
 def _speedup(prediction: Prediction, among: list[Prediction]) -> str:
-    baseline = speed(prediction.setup.as_said(prediction.baseline_speed))
-    if prediction.scenario != SAME_HARDWARE:  # The baseline is then predicted too.
-        baseline = f"~{baseline}"
-    return f"{with_range(prediction.speedup, times)} of {baseline} for {short_name(prediction, among)}"
+    gain, rate = prediction.speedup, speed(prediction.setup.as_said(prediction.speed))
+    text = f"for {short_name(prediction, among)}, expect ~{rate}, a speedup of ~{factor(gain.value)}"
+    return f"{text} (it may be {' to '.join(factor_ends(gain))})" if gain.low < gain.high else text
 
 
-def answers(findings: Findings) -> list[Answer]:
-    lines = grouped(findings.predictions, lambda prediction: (prediction.line, prediction.scenario))
-    largest = [max(line, key=lambda prediction: (prediction.speed.is_known, prediction.devices)) for line in lines]
-    return [
-        Answer(f"{prediction.setup.series}; {prediction.scenario}", _answer(prediction) + _beyond(prediction, line))
-        for prediction, line in zip(largest, lines, strict=True)
-    ]
-
-
-def _beyond(prediction: Prediction, line: list[Prediction]) -> str:
-    refused = [other for other in line if other.devices > prediction.devices]
-    return f" On {refused[0].devices} devices it is not predicted: {refused[0].note}." if refused else ""
-
-
-def _answer(prediction: Prediction) -> str:
-    if not prediction.speed.is_known:
-        return f"not predicted: {prediction.note}."
-    said, naive = map(prediction.setup.as_said, (prediction.speed, prediction.naive_speed))
-    predicted = f"{with_range(said.per_second, number)} {said.unit}/s"
-    text = (
-        f"predicted on {counted(prediction.devices, 'device')}: {predicted} on {prediction.setup.data}, or "
-        f"{_speedup(prediction, [prediction])}. If efficiency stayed put, it would be "
-        f"{number(naive.per_second.value)}."
-    )
-    held_out = prediction.held_out
-    if held_out.points:
-        text += (
-            f" On {counted(held_out.points, 'point')} left out, the model was off by {held_out.error:.1%}, and that "
-            f"guess by {held_out.naive_error:.1%}."
-        )
-    elif held_out.points == 0:
-        text += " There is no point to test the model on."
-    text += caveats(prediction.note)
-    settled_by = prediction.caveats.settled_by
-    return f"{text} To settle it, run {settled_by}." if settled_by else text
+def _rows(findings: Findings) -> Sequence[Prediction]:
+    """Beside some figures, the table also says what could not be predicted."""
+    return findings.predictions if _made(findings) else []
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
@@ -142,18 +119,21 @@ def plots(findings: Findings) -> Iterator[Plot]:
     plottable = (prediction for prediction in _made(findings) if prediction.setup.scaling is not Scaling.FIXED)
     lines = by_key(plottable, lambda prediction: prediction.line)
     panels = [(measured[line], predicted) for line, predicted in lines.items()]
-    for start in range(0, len(panels), _PANELS):
-        yield Plot("Efficiency, measured and predicted", partial(_figure, panels[start : start + _PANELS]))
+    for start in range(0, len(panels), _MOST_PANELS):
+        yield Plot("Efficiency, measured and predicted", partial(_figure, panels[start : start + _MOST_PANELS]))
 
 
 def _figure(panels: list[tuple[list[ScalingPoint], list[Prediction]]]) -> Figure:
-    figure = Figure(figsize=(9.6, 3.3), layout="constrained")
+    rows = math.ceil(len(panels) / _COLUMNS)
+    figure = Figure(figsize=(9.6, 0.9 + 2.4 * rows), layout="constrained")
     scenarios = list(dict.fromkeys(prediction.scenario for _, predicted in panels for prediction in predicted))
     handles: dict[str, Any] = {}
-    for column, (measured, predicted) in enumerate(panels, start=1):
-        axes = figure.add_subplot(1, _PANELS, column)
+    for panel, (measured, predicted) in enumerate(panels, start=1):
+        axes = figure.add_subplot(rows, _COLUMNS, panel)
         reliable = sorted((point.setup.devices, point.efficiency.value) for point in measured if not point.unreliable)
         (handles["measured"],) = axes.plot(*zip(*reliable, strict=True), "o-", color="black", markersize=4)
+        for devices, efficiency in reliable:
+            add_hint(axes, devices, efficiency, f"measured efficiency on {devices:,}: {efficiency:.1%}")
         for place, scenario in enumerate(scenarios[: len(COLOURS) - 1]):
             if line := [prediction for prediction in predicted if prediction.scenario == scenario]:
                 handles[f"predicted, {scenario}"] = _draw_predicted(axes, line, place)
@@ -170,9 +150,16 @@ def _figure(panels: list[tuple[list[ScalingPoint], list[Prediction]]]) -> Figure
 def _draw_predicted(axes: Any, line: list[Prediction], place: int) -> Any:
     across = [prediction.devices * (1 + 0.03 * place) for prediction in line]  # A little apart from the others.
     efficiencies = [prediction.speedup.times(prediction.efficiency / prediction.speedup.value) for prediction in line]
+    names = [f"predicted efficiency on {prediction.devices:,}, {prediction.scenario}" for prediction in line]
     return draw_estimates(
-        axes, across, efficiencies, linestyle="--", markerfacecolor="white", linewidth=1, **look(place)
+        axes, across, efficiencies, names, linestyle="--", markerfacecolor="white", linewidth=1, **look(place)
     )
 
 
-SECTION = Section("What would faster devices, more devices or another network do?", answers, plots, headline)
+SECTION = Section(
+    "What would faster devices, more devices or another network do?",
+    plots=plots,
+    headline=headline,
+    rows=_rows,
+    topic="More or faster devices",
+)

@@ -1,0 +1,251 @@
+"""Chooses each model's number of devices. The rule is always the budget's: the quickest that is clearly efficient."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+from scalestudy.analysis.batches import BatchLimits
+from scalestudy.analysis.budget import BudgetRow
+from scalestudy.analysis.budget_batches import batch_doubts, limits_for
+from scalestudy.analysis.choice.counts import Count, Counts, Line, count_of_option, has_reliable_speed
+from scalestudy.analysis.convergence import ConvergencePoint
+from scalestudy.analysis.forecast.options import Option
+from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
+from scalestudy.analysis.parity import Parity
+from scalestudy.analysis.recommendation import is_clearly_less
+from scalestudy.analysis.scaling import ScalingPoint
+from scalestudy.core.defaults import MOST_LIKELY_EFFICIENCY
+from scalestudy.core.grouping import by_key, grouped
+from scalestudy.results.doubts import Doubt, DoubtKind, each_once, has_kind
+from scalestudy.results.setup import Basis, Setup
+from scalestudy.results.workload import DataKind
+from scalestudy.stats.estimate import Estimate
+
+
+class Grounds(Enum):
+    GOAL = auto()
+    TARGET = auto()
+    SPEED = auto()
+
+
+class Drawback(Enum):
+    """Why a larger count was passed over."""
+
+    MISSES_TARGET = auto()
+    NO_FIGURE = auto()
+    INEFFICIENT = auto()
+    NOT_CLEARLY_EFFICIENT = auto()  # More repeats may show that it is.
+    NO_SOONER = auto()  # It is efficient in training, but start-up and validation take the gain.
+    LEARNS_WORSE = auto()
+    NO_FASTER = auto()
+    UNBELIEVABLE = auto()
+
+
+class PassedOver(NamedTuple):
+    at: Count
+    drawback: Drawback
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    grounds: Grounds
+    chosen: Count
+    counts: Sequence[Count]  # Those of one series, in every scenario. `chosen` may be of another.
+    passed_over: Sequence[PassedOver]  # The measured ones of those above the chosen count, as far as was asked.
+    rivals: Sequence[Count]  # The model's other series at the chosen or the next larger count, the fastest first.
+    doubts: tuple[Doubt, ...]  # Those of the chosen count, and of the larger ones.
+    budget_row: BudgetRow | None = None
+
+    @property
+    def measured(self) -> list[Count]:
+        return [count for count in self.counts if not count.is_predicted]
+
+    @property
+    def has_alternatives(self) -> bool:
+        return len({count.devices for count in (self.chosen, *self.measured)}) > 1
+
+    def gain(self, count: Count) -> Estimate:
+        """The speedup that the choice goes by."""
+        return count.to_target if self.grounds is Grounds.TARGET else count.speedup
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chooser:
+    points: Sequence[ScalingPoint]
+    counts: Counts
+    convergence: Sequence[ConvergencePoint]
+    options: Sequence[Option]
+    limits: Sequence[BatchLimits]
+    least_efficiency: float
+    most_devices: int | None = None  # No larger count is chosen by its speed.
+
+    def choices(self, picks: Sequence[BudgetRow]) -> list[Choice]:
+        """The budget's `picks`, if there are any. Otherwise a time to target counts before a speed."""
+        by_subject = by_key(self.points, lambda point: _subject(point.setup, point.device_model))
+        if picks:
+            return [self._by_goal(row, by_subject.get(_subject(row.setup, row.device_model), [])) for row in picks]
+        on_same_hardware = (option for option in self.options if option.scenario == SAME_HARDWARE)
+        options = by_key(on_same_hardware, lambda option: _subject(option.setup, option.device_model))
+        made = (
+            self._by_target(options.get(subject, []), by_subject.get(subject, []))
+            or self._by_speed(by_subject.get(subject, []))
+            for subject in by_subject | options
+        )
+        return [choice for choice in made if choice]
+
+    def _by_goal(self, row: BudgetRow, points: Sequence[ScalingPoint]) -> Choice:
+        along = self.counts.along(row.line, row.global_batch)
+        chosen = next(count for count in along if (count.scenario, count.devices) == (row.scenario, row.devices))
+        return replace(self._choice(Grounds.GOAL, chosen, row.line, points), budget_row=row)
+
+    def _by_target(self, options: Sequence[Option], points: Sequence[ScalingPoint]) -> Choice | None:
+        """In the race with the most measured times: the largest count that pays off, unless fewer are as soon."""
+        races = [race for race in grouped(options, lambda option: option.setup.race) if self._is_contested(race)]
+        if not races:
+            return None
+        race = max(races, key=lambda race: (sum(option.basis.is_real for option in race), len(race)))
+        named = [option for option in race if option.is_largest_efficient or option.is_fastest]
+        best = min(named, key=lambda option: option.devices)
+        measured = [option for option in race if option.basis is not Basis.PREDICTED]
+        shown = next(
+            (option for option in measured if option.devices >= max(best.devices, _above_baseline(best))), best
+        )
+        own = (
+            point for point in points if (point.setup.series, point.setup.size) == (best.setup.series, best.setup.size)
+        )
+        point = next(filter(has_reliable_speed, own), None) if best.basis.is_real else None
+        chosen = self.counts.of_point(point) if point else count_of_option(best)
+        choice = self._choice(Grounds.TARGET, chosen, (shown.setup.series, shown.device_model), points)
+        return replace(
+            choice,
+            passed_over=[PassedOver(count, _drawback_in_race(count, race)) for count, _ in choice.passed_over],
+            doubts=each_once(choice.doubts, *(option.doubts for option in (best, *measured))),
+        )
+
+    def _is_contested(self, race: Sequence[Option]) -> bool:
+        """Whether the baseline has a time, and a larger count has one too or has missed the target."""
+        if not any(option.is_largest_efficient for option in race):
+            return False
+        ran = (point for point in self.convergence if point.setup.race == race[0].setup.race and point.time_repeats)
+        counts = {point.setup.devices for point in ran if point.setup.basis.is_real and not point.unreliable}
+        return len(counts | {option.devices for option in race}) > 1
+
+    def _by_speed(self, points: Sequence[ScalingPoint]) -> Choice | None:
+        usable = [point for point in points if has_reliable_speed(point)]
+        on_real_data = [point for point in usable if point.setup.data.kind is not DataKind.SYNTHETIC]
+        if len({point.setup.devices for point in on_real_data}) > 1:  # Synthetic data flatters a speed.
+            usable = on_real_data
+        usable = [
+            point for point in usable if point.setup.devices <= (self.most_devices or point.setup.devices)
+        ] or usable
+        sound = [
+            point
+            for point in usable
+            if _is_believable(point) and not self._learns_worse(point.setup, point.baseline_devices)
+        ]
+        lines = sorted(grouped(sound, lambda point: point.line), key=lambda line: -max(map(_per_second, line)))
+        best_of_lines = sorted(map(self._best_of_line, lines), key=lambda point: -_per_second(point))
+        if not best_of_lines:
+            return None
+        best = next((point for point in best_of_lines if not _is_beaten(point, sound)), best_of_lines[0])
+        scaled = [line[0].line for line in grouped(usable, lambda point: point.line) if len(_devices_of(line)) > 1]
+        shown = best.line if best.line in scaled or not scaled else scaled[0]
+        return self._choice(Grounds.SPEED, self.counts.of_point(best), shown, points)
+
+    def _best_of_line(self, line: Sequence[ScalingPoint]) -> ScalingPoint:
+        fewest = min(_devices_of(line))
+
+        worth_it = (point for point in line if point.setup.devices == fewest or self._is_efficient(point.efficiency))
+        return max(worth_it, key=_per_second)
+
+    def _is_efficient(self, efficiency: Estimate) -> bool:
+        return (efficiency.low if efficiency.has_interval else efficiency.value) >= self.least_efficiency
+
+    def _learns_worse(self, setup: Setup, baseline_devices: int) -> bool:
+        learnt = (
+            point for point in self.convergence if (point.setup.series, point.setup.size) == (setup.series, setup.size)
+        )
+        return any(point.parity is Parity.FAILS for point in learnt) or any(self._batch_doubts(setup, baseline_devices))
+
+    def _batch_doubts(self, setup: Setup, baseline_devices: int) -> Iterator[Doubt]:
+        if setup.global_batch and setup.devices > baseline_devices:
+            yield from batch_doubts(setup, setup.devices, setup.global_batch, limits_for(setup, self.limits))
+
+    def _choice(self, grounds: Grounds, chosen: Count, line: Line, points: Sequence[ScalingPoint]) -> Choice:
+        counts = self.counts.along(line, chosen.global_batch)
+
+        def is_larger(devices: int) -> bool:
+            return chosen.devices < devices <= (self.most_devices or devices)
+
+        # One that has no reliable speed might have been the one to choose, so its doubts count too.
+        larger = [point for point in points if point.line == line and is_larger(point.setup.devices)]
+        of_batches = (self._batch_doubts(point.setup, point.baseline_devices) for point in larger)
+        passed_over = [count for count in counts if not count.is_predicted and is_larger(count.devices)]
+        compared_at = passed_over[0].devices if passed_over and not chosen.is_scaled_up else chosen.devices
+        others = (
+            point for point in points if point.setup.devices == compared_at and point.line not in (line, chosen.line)
+        )
+        rivals = sorted(filter(has_reliable_speed, others), key=lambda point: -_per_second(point))
+        return Choice(
+            grounds=grounds,
+            chosen=chosen,
+            counts=counts,
+            passed_over=[PassedOver(count, self._drawback(count, chosen)) for count in passed_over],
+            rivals=list(map(self.counts.of_point, rivals)),
+            doubts=each_once(chosen.doubts, *(point.doubts for point in larger), *of_batches),
+        )
+
+    def _drawback(self, count: Count, chosen: Count) -> Drawback:
+        if not count.efficiency.is_known:
+            return Drawback.NO_FIGURE
+        if not _is_believable(count):
+            return Drawback.UNBELIEVABLE
+        if self._learns_worse(count.setup, count.baseline_devices):
+            return Drawback.LEARNS_WORSE
+        if self._is_efficient(count.efficiency):
+            return Drawback.NO_FASTER
+        return (
+            Drawback.NOT_CLEARLY_EFFICIENT if count.efficiency.high >= self.least_efficiency else Drawback.INEFFICIENT
+        )
+
+
+def _drawback_in_race(count: Count, race: Sequence[Option]) -> Drawback:
+    option = next((option for option in race if option.devices == count.devices), None)
+    if option is None:
+        return Drawback.MISSES_TARGET if count.has_missed_target else Drawback.NO_FIGURE
+    if not count.to_target.is_known:
+        return Drawback.NO_FIGURE
+    if any(other.is_largest_efficient and other.devices >= count.devices for other in race):
+        return Drawback.NO_SOONER
+    return Drawback.NOT_CLEARLY_EFFICIENT if option.may_be_efficient else Drawback.INEFFICIENT
+
+
+def _subject(setup: Setup, device_model: str) -> Hashable:
+    """The series of one subject do the same work, so the fastest of them is the best."""
+    work = setup.model, setup.computation.image_size, setup.sequence_length
+    return work, setup.unit, device_model
+
+
+def _above_baseline(option: Option) -> int:
+    return (option.baseline_devices or option.devices) + 1
+
+
+def _per_second(point: ScalingPoint) -> float:
+    return point.speed.per_second.value
+
+
+def _devices_of(points: Sequence[ScalingPoint]) -> set[int]:
+    return {point.setup.devices for point in points}
+
+
+def _is_believable(point: ScalingPoint | Count) -> bool:
+    return not (has_kind(point.doubts, DoubtKind.ABOVE_PEAK) or point.efficiency.value > MOST_LIKELY_EFFICIENCY)
+
+
+def _is_beaten(point: ScalingPoint, others: Sequence[ScalingPoint]) -> bool:
+    """A slow series is efficient against its own baseline, while another is faster on as many devices."""
+    return any(
+        other.setup.devices <= point.setup.devices and is_clearly_less(point.speed.per_second, other.speed.per_second)
+        for other in others
+    )

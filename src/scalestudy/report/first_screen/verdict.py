@@ -1,0 +1,282 @@
+"""The verdict's two sentences: what to run, and how sure that is."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from scalestudy.analysis.batches import BatchLimits, batch_in_words
+from scalestudy.analysis.choice.choosing import Choice, Drawback, Grounds, PassedOver
+from scalestudy.analysis.choice.counts import Count
+from scalestudy.analysis.nodes.standing import Health, faulty_nodes
+from scalestudy.core.grouping import by_key
+from scalestudy.core.host_lists import host_list
+from scalestudy.core.words import counted
+from scalestudy.report.findings import Findings
+from scalestudy.report.numbers import factor, factor_ends, megabytes, percent, speed, three_digits, wall_time
+from scalestudy.report.plots import shortened
+from scalestudy.report.sections.nodes import FEWEST_TO_COMPARE, worst_standings
+from scalestudy.report.sentences import in_a_list, score_noun, short_name, target_in_words
+from scalestudy.results.doubts import Doubt, DoubtKind, each_once
+
+_MOST_KINDS = 2  # Of doubt, that the verdict names.
+_MOST_LETTERS = 40  # Of a model's name.
+
+# Those that are not about efficiency.
+_DRAWBACKS = {
+    Drawback.MISSES_TARGET: "misses the target",
+    Drawback.NO_FIGURE: "has no figure to compare",
+    Drawback.NO_SOONER: "is not clearly sooner, once start-up and validation count",
+    Drawback.LEARNS_WORSE: "learns less from the same data",
+    Drawback.NO_FASTER: "is no faster",
+    Drawback.UNBELIEVABLE: "is too fast to be believed",
+}
+
+
+class Verdict(NamedTuple):
+    what_to_run: str
+    how_sure: str
+    doubts: tuple[Doubt, ...] = ()  # Those of the figures that it rests on.
+
+    def __str__(self) -> str:
+        return f"{self.what_to_run} {self.how_sure}"
+
+
+def on_choices(choices: Sequence[Choice], findings: Findings) -> Verdict:
+    wording = _Wording(choices, findings)
+    doubts = each_once(*(choice.doubts for choice in choices))
+    if not any(choice.has_alternatives for choice in choices):
+        how_sure = f"No other number of {findings.device_noun}s has a reliable speed, so nothing shows how many to use"
+        return Verdict(f"{wording.on_one_count()}.", _sentence(how_sure, doubts, but=DoubtKind.ONE_REPEAT), doubts)
+    what_to_run = wording.for_one_model() if len(choices) == 1 else wording.for_several_models()
+    return Verdict(f"{what_to_run}.", wording.how_sure(doubts), doubts)
+
+
+def _sentence(how_sure: str, doubts: Iterable[Doubt], but: DoubtKind | None = None) -> str:
+    """No verdict rests on a doubted figure without saying so. The sentence itself already tells of the kind `but`."""
+    kinds = list(dict.fromkeys(doubt.kind.words for doubt in doubts if doubt.kind is not but))
+    if not kinds:
+        return f"{how_sure}."
+    named = [*kinds[:_MOST_KINDS], *(["others"] if kinds[_MOST_KINDS:] else [])]
+    return f"{how_sure}; some figures are in doubt ({', '.join(named)})."
+
+
+def model_name(choice: Choice, among: Sequence[Choice]) -> str:
+    """With whatever tells it from another subject of the same model."""
+
+    def details(other: Choice) -> list[str]:
+        setup = other.chosen.setup
+        return [
+            f"at {setup.computation.image_size} px" if setup.computation.image_size else "",
+            f"at {setup.sequence_length:,.0f} tokens" if setup.sequence_length else "",
+            f"({other.chosen.device_model})",
+        ]
+
+    model = choice.chosen.setup.model
+    of_namesakes = [details(other) for other in among if other.chosen.setup.model == model]
+    telling = [detail for place, detail in enumerate(details(choice)) if len({of[place] for of in of_namesakes}) > 1]
+    return " ".join(filter(None, [shortened(model, _MOST_LETTERS), *telling]))
+
+
+class _Wording:
+    def __init__(self, choices: Sequence[Choice], findings: Findings) -> None:
+        self._choices, self._findings = choices, findings
+        self._least = findings.least_efficiency
+
+    def _devices(self, count: int) -> str:
+        return counted(count, self._findings.device_noun)
+
+    def _name(self, choice: Choice) -> str:
+        return model_name(choice, self._choices)
+
+    def _name_and_set_up(self, choice: Choice) -> str:
+        """Which of its series is meant, if that matters and can be said in a few words."""
+        chosen = choice.chosen
+        if not choice.rivals or (choice.has_alternatives and not chosen.is_scaled_up):
+            return self._name(choice)
+        name = short_name(chosen, [chosen, *choice.rivals])
+        return (
+            name if name.startswith(f"{chosen.setup.model} ") and len(name) < 2 * _MOST_LETTERS else self._name(choice)
+        )
+
+    def on_one_count(self) -> str:
+        choice = self._choices[0]
+        chosen = choice.chosen
+        subject = f"On {self._devices(chosen.devices)}, {self._name_and_set_up(choice)}"
+        if choice.grounds is Grounds.GOAL:
+            return f"{subject} takes {self._full_run(choice)}"
+        best = f", in the fastest of {len(choice.rivals) + 1:,} set-ups" if choice.rivals else ""
+        return f"{subject} processes {speed(chosen.setup.as_said(chosen.speed))}{best}"
+
+    def for_one_model(self) -> str:
+        choice = self._choices[0]
+        chosen = choice.chosen
+        run = f"Run {self._name_and_set_up(choice)} on {self._devices(chosen.devices)}"
+        if choice.grounds is Grounds.GOAL:
+            return f"{run}: it takes {self._full_run(choice)}"
+        if choice.grounds is Grounds.TARGET and chosen.global_batch:
+            run += f" at a global batch of {batch_in_words(int(chosen.global_batch), chosen.setup)}"
+        reasons = [self._gain(choice, chosen)] if chosen.is_scaled_up else []
+        reasons += [f"on {larger.at.devices:,} it {self._why_not(choice, larger)}" for larger in choice.passed_over[:1]]
+        return f"{run}: {', while '.join(reasons)}" if reasons else run
+
+    def _full_run(self, choice: Choice) -> str:
+        assert choice.budget_row is not None
+        bill = choice.chosen.bill
+        text = f"about {wall_time(bill.days.value)} for {choice.budget_row.full_run}"
+        if bill.cost.is_known:
+            return f"{text}, and costs {three_digits(bill.cost.value)}"
+        return f"{text}, or {three_digits(bill.device_hours.value)} {self._findings.device_noun}-hours"
+
+    def _gain(self, choice: Choice, count: Count) -> str:
+        baseline = f"on {count.baseline_devices:,}"
+        if choice.grounds is Grounds.TARGET:
+            target = target_in_words(count.setup)
+            return f"it reaches {target} {factor(count.to_target.value)} times as fast as {baseline}"
+        rate = speed(count.setup.as_said(count.speed))
+        if not count.speedup.is_known:
+            return f"it processes {rate}"
+        return f"it processes {rate}, {factor(count.speedup.value)} times as many as {baseline}"
+
+    def _why_not(self, choice: Choice, larger: PassedOver) -> str:
+        if larger.drawback in _DRAWBACKS:
+            return _DRAWBACKS[larger.drawback]
+        gain, least = choice.gain(larger.at).value, percent(self._least)
+        is_open = larger.drawback is Drawback.NOT_CLEARLY_EFFICIENT
+        if choice.chosen.is_scaled_up:
+            in_that = " at that" if choice.grounds is Grounds.TARGET else ""
+            return f"is {'not clearly' if is_open else 'less than'} {least} efficient{in_that}"
+        verb = f"reaches {target_in_words(larger.at.setup)}" if choice.grounds is Grounds.TARGET else "is"
+        if is_open:
+            return f"{verb} {factor(gain)} times as fast, which is not clearly {least} efficient"
+        return f"{verb} only {factor(gain)} times as fast"
+
+    def for_several_models(self) -> str:
+        by_count = by_key(sorted(self._choices, key=lambda choice: -choice.chosen.devices), lambda c: c.chosen.devices)
+        phrases: list[str] = []
+        for count, choices in by_count.items():
+            devices = f"{count:,}" if phrases else self._devices(count)
+            phrases.append(f"{in_a_list(map(self._name, choices))} on {devices}")
+        run = f"Run {phrases[0]}" if len(phrases) == 1 else f"Run {', '.join(phrases[:-1])}, and {phrases[-1]}"
+        drawbacks = {larger.drawback for choice in self._choices for larger in choice.passed_over[:1]}
+        if not drawbacks:
+            return f"{run}, the most that were measured" if all(map(self._is_largest_measured, self._choices)) else run
+        if drawbacks & _DRAWBACKS.keys():
+            return f"{run}: more are not clearly worth it"
+        how_far = "less than" if drawbacks == {Drawback.INEFFICIENT} else "not clearly"
+        return f"{run}; on more, {self._held_back()} {how_far} {percent(self._least)} efficient"
+
+    def _is_largest_measured(self, choice: Choice) -> bool:
+        of_model = (point for point in self._findings.timed if point.setup.model == choice.chosen.setup.model)
+        return choice.chosen.devices == max((point.setup.devices for point in of_model), default=0)
+
+    def _held_back(self) -> str:
+        """A subject with its verb: the models that were also measured on more devices."""
+        names = [self._name(choice) for choice in self._choices if choice.passed_over]
+        if len(names) == len(self._choices):
+            return "they are"
+        return f"{in_a_list(names)} {'are' if names[1:] else 'is'}"
+
+    @property
+    def _is_predicted(self) -> bool:
+        return any(choice.chosen.is_predicted for choice in self._choices)
+
+    def how_sure(self, doubts: Sequence[Doubt]) -> str:
+        if self._findings.is_unfinished:
+            return _sentence("That may change, as the study is not finished", doubts, but=DoubtKind.UNFINISHED)
+        if self._is_predicted:
+            return _sentence(f"That is a prediction, not a measurement{self._range()}", doubts)
+        gains = [
+            choice.gain(count)
+            for choice in self._choices
+            for count in (choice.chosen, *(larger.at for larger in choice.passed_over))
+            if count.is_scaled_up and choice.gain(count).is_known
+        ]
+        if not all(gain.has_interval for gain in gains):
+            return _sentence("That is not certain, as a single run cannot show the noise", doubts, DoubtKind.ONE_REPEAT)
+        for choice in self._choices:
+            for count, drawback in choice.passed_over:
+                if drawback is Drawback.NOT_CLEARLY_EFFICIENT:
+                    whose = f"{self._name(choice)}'s" if self._choices[1:] else "the"
+                    return _sentence(f"More repeats may change that, as {_between(whose, choice, count)}", doubts)
+        if doubts or not gains:
+            return _sentence("That is not certain", doubts)
+        return f"Repeats confirm the timings{self._range()}."
+
+    def _range(self) -> str:
+        """Of the one figure that the first sentence gives."""
+        if self._choices[1:]:
+            return ""
+        choice = self._choices[0]
+        count = choice.chosen
+        if choice.grounds is Grounds.GOAL:
+            days = count.bill.days
+            low, high = (wall_time(end, like=days.value) for end in (days.low, days.high))
+            return f": it should take from {low} to {high}" if days.low < days.high and low != high else ""
+        if not count.is_scaled_up and choice.passed_over:
+            count = choice.passed_over[0].at
+        gain = choice.gain(count)
+        return f": {_between('the', choice, count)}" if gain.low < gain.high else ""
+
+
+def _between(whose: str, choice: Choice, count: Count) -> str:
+    low, high = factor_ends(choice.gain(count))
+    to_target = " to target" if choice.grounds is Grounds.TARGET else ""
+    return f"{whose} speedup{to_target} on {count.devices:,} lies between {low} and {high}"
+
+
+def on_nodes(findings: Findings) -> Verdict:
+    standings = worst_standings(findings)
+    healthy = sum(standing.verdict is Health.HEALTHY for standing in standings)
+    what_to_run = f"{healthy:,} of {counted(len(standings), 'node')} {'is' if healthy == 1 else 'are'} healthy"
+    if faulty := faulty_nodes(standings):
+        what_to_run += f"; keep jobs off the faulty ones with `--exclude={host_list(faulty)}`"
+    if findings.is_unfinished:
+        how_sure = "That may change, as the study is not finished."
+    elif len(standings) < FEWEST_TO_COMPARE:
+        how_sure = "That is not certain, as it takes three nodes to tell whose link is slow."
+    elif kinds := dict.fromkeys(kind for standing in standings for kind in standing.doubts.split()):
+        how_sure = f"That is not certain; some figures are in doubt ({', '.join(kinds).replace('_', ' ')})."
+    else:
+        how_sure = "Each node is set beside the others, so a fault that all of them share does not show."
+    return Verdict(f"{what_to_run}.", how_sure)
+
+
+def on_batches(limits: BatchLimits, findings: Findings) -> Verdict:
+    bracket = limits.any_recipe if limits.any_recipe.holds else limits.unchanged
+    setup, score = limits.setup, score_noun(limits.points[0])
+    holds = batch_in_words(bracket.holds or limits.baseline_batch, setup)
+    what_to_run = f"Keep the global batch of {shortened(setup.model, _MOST_LETTERS)} at {holds} or below"
+    if bracket.fails:
+        what_to_run += f": at {batch_in_words(bracket.fails, setup)} its {score} is worse"
+    else:
+        what_to_run += f": no larger one is shown to keep its {score}"
+    doubts = each_once(limits.doubts, *(point.score_doubts for point in limits.points))
+    if findings.is_unfinished:
+        how_sure = "That may change, as the study is not finished"
+    else:
+        how_sure = f"No speedup was measured, so nothing shows how many {findings.device_noun}s to use"
+    return Verdict(f"{what_to_run}.", _sentence(how_sure, doubts), doubts)
+
+
+def on_network(findings: Findings) -> Verdict:
+    slowest = min(findings.network, key=lambda path: path.bytes_per_second.value)
+    subject = "The slowest sync" if findings.network[1:] else "The sync"
+    rate, devices = megabytes(slowest.bytes_per_second.value), counted(slowest.devices, findings.device_noun)
+    how_sure = f"No model was timed, so nothing shows how many {findings.device_noun}s to use"
+    return Verdict(
+        f"{subject} moves {rate} MB of gradients a second among {devices}.",
+        _sentence(how_sure, slowest.doubts),
+        slowest.doubts,
+    )
+
+
+def on_nothing(findings: Findings) -> Verdict:
+    doubts = each_once(*(point.doubts for point in (*findings.timed, *findings.convergence)))
+    if any(point.unreliable for point in findings.timed):
+        why = "The timings are unreliable."
+    elif findings.is_unfinished:
+        why = "The study is not finished."
+    elif any(point.speed.is_known for point in findings.timed):
+        why = "The speeds are too high to be trusted."
+    else:
+        why = "No run has a speed."
+    return Verdict("Nothing can be recommended yet.", why, doubts)
