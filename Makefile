@@ -42,6 +42,7 @@ bench: setup
 schema: setup
 	$(BIN)/python -m scalestudy.config.reference
 	$(BIN)/python -m scalestudy.results.reference > docs/columns.md
+	$(BIN)/python docs/column_index.py
 
 lock: setup
 	$(LOCK) --universal --extra dev pyproject.toml -o envs/driver.lock

@@ -114,7 +114,7 @@ def test_a_param_that_only_looks_like_a_number_stays_text(here, values):
         (lambda demo: demo.steps("resnet"), 'no cell of .* starts with "resnet"'),
         (lambda demo: demo.curve("lenet"), 'cells start with "lenet", such as lenet-d1'),
         (lambda demo: demo.plot("scalling"), 'did you mean "scaling"'),
-        (lambda demo: demo.plot("scaling", 9), "no scaling plot number 9: 1 is alexnet"),
+        (lambda demo: demo.plot("scaling", 9), "no scaling plot number 9: 1 is speed: alexnet"),
         (lambda demo: demo.plot("scaling", "1"), "no scaling plot number '1'"),
         (lambda demo: demo.predict([0]), "devices: should be greater than or equal to 1, not 0"),
         (lambda demo: demo.predict(device="V1000"), 'unknown device "V1000".* add it to /.*/config/devices.yaml'),

@@ -32,11 +32,10 @@ def test_a_failure_shows_its_cause_and_a_finished_study_only_its_summary(here, c
 
     folder.configure(study_of(gated("a")))
     assert main(["report"]) == 0
-    capfd.readouterr()
+    ending = capfd.readouterr().out
+    assert "nothing shows how many to use" in ending
     assert main(["run", "--quiet", "all"]) == 0
-    printed = capfd.readouterr().out
-    main(["status", "--summary"])
-    assert printed.endswith(f"Nothing is left to run.\n{capfd.readouterr().out}")
+    assert capfd.readouterr().out.endswith(f"Nothing is left to run.\n{ending}")
 
 
 @pytest.mark.slow

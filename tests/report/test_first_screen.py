@@ -67,9 +67,9 @@ def test_of_many_models_the_one_that_scales_worst_is_always_shown():
 
     models = ["lenet", "alexnet", "resnet50", "inceptionv3", "vgg16"]
     screen = first_screen(findings_of(study(SWEEP | {"model": models}), machine))
-    assert screen.verdict.what_to_run.startswith("Run lenet and alexnet on 8 devices, and vgg16 on 1")
+    assert screen.verdict.what_to_run.startswith("Run lenet, alexnet and resnet50 on 8 devices, and vgg16 on 1")
     assert screen.loss.text.startswith("On 8 devices, vgg16 loses 77% of the ideal speed")
-    assert "2 more set-ups" in screen.key
+    assert "1 more set-up" in screen.key
 
 
 @pytest.mark.parametrize(

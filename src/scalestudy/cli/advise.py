@@ -141,8 +141,8 @@ def _how_to_measure(question: Question, config: Measuring, arguments: argparse.N
     text += f", up to {arguments.measure} at each count."
     if precision != question.run.precision:
         text += f" The engine has no {question.run.precision}, so they run in {precision}."
-    how = "--cores all" if question.run.device.is_cpu else "--profile slurm"
-    command = f"snakemake {how} --configfile {shlex.quote(str(file or f'{STUDY_NAME}.yaml'))}"
+    how = "run" if question.run.device.is_cpu else "run --profile slurm"
+    command = f"scalestudy {how} --configfile {shlex.quote(str(file or f'{STUDY_NAME}.yaml'))}"
     text += f" {'Run' if file else f'Save it as {STUDY_NAME}.yaml, run'} it in a study folder, and ask again with "
     yield f"{advise_text.wrapped(f'{text}`--from results/{STUDY_NAME}`:')}\n  {command}"
     if config.model_json and not file:

@@ -123,7 +123,7 @@ def status(arguments: argparse.Namespace) -> None:
         from scalestudy.cli.watch import watch
 
         is_the_driver_s_study = watch(STORE_HERE) and not arguments.configfile
-        print_summary(frozen_plan(STORE_HERE) if is_the_driver_s_study else load_plan(arguments.configfile))
+        print_ending(frozen_plan(STORE_HERE) if is_the_driver_s_study else load_plan(arguments.configfile))
         return
     plan = load_plan(arguments.configfile)
     if not arguments.summary:
@@ -131,11 +131,20 @@ def status(arguments: argparse.Namespace) -> None:
         has_other_units = any(_unit(plan, name) != SAMPLES.name for name in plan.cells)
         rows = [_status_row(plan, name, statuses[name], has_other_units) for name in plan.cells]
         print_table(["cell", "status", "speed" if has_other_units else "samples/s", "note"], rows)
-    print_summary(plan)
+    _print_summary(plan)
 
 
-def print_summary(plan: Plan) -> None:
-    """What `status --summary` prints, and what a run ends with."""
+def print_ending(plan: Plan) -> None:
+    """How a run ends: with its report's verdict and table; or with the counts, if it has no report of these cells."""
+    summary = plan.folder / outputs.SUMMARY
+    if not (summary.exists() and outputs.is_current(plan.folder, plan.fingerprint)) or name_clash(plan):
+        _print_summary(plan)
+        return
+    _print_damage(plan)
+    print(f"{summary.read_text(encoding='utf-8')}Report: {(plan.folder / 'report.html').absolute()}")
+
+
+def _print_summary(plan: Plan) -> None:
     statuses = plan.statuses()
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(statuses.values()).most_common())
     print(f"{plan.study.name}: {counted(len(statuses), 'cell')}, {counts}")

@@ -82,6 +82,6 @@ def init(folder: Path) -> None:
             print(f"wrote {folder / name}")
         else:
             print(f"kept  {folder / name}")
-    our_snakemake = str(Path(sys.executable).with_name("snakemake"))
-    snakemake = "snakemake" if shutil.which("snakemake") == our_snakemake else shlex.quote(our_snakemake)
-    print(f"Edit config/config.yaml, then: cd {shlex.quote(str(folder))} && {snakemake} --cores all")
+    ours = str(Path(sys.executable).with_name("scalestudy"))
+    command = "scalestudy" if shutil.which("scalestudy") == ours else shlex.quote(ours)
+    print(f"Edit config/config.yaml, then: cd {shlex.quote(str(folder))} && {command} run")

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from scalestudy.cli.commands import print_summary
+from scalestudy.cli.commands import print_ending
 from scalestudy.cli.display import Display
 from scalestudy.cli.standing import LOOK_SECONDS, Observer
 from scalestudy.core.errors import StudyError
@@ -60,7 +60,7 @@ def run_study(folder: Path, profile: str | None, flags: Sequence[str], start_in:
     if last and (driver.returncode == 0 or last.failures):
         print(f"The run took {display.elapsed}." if last.has_jobs else "Nothing is left to run.", flush=True)
         with contextlib.chdir(folder):
-            print_summary(frozen_plan(STORE_HERE))
+            print_ending(frozen_plan(STORE_HERE))
     if driver.returncode:
         sys.stdout.flush()
         print(_error(driver.returncode, last, log), file=sys.stderr)

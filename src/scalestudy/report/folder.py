@@ -15,7 +15,7 @@ from scalestudy.core.full_disk import full_disk_behind
 from scalestudy.report import proposal
 from scalestudy.report.findings import Findings
 from scalestudy.report.first_screen.screen import first_screen
-from scalestudy.report.page import OVERVIEW, render
+from scalestudy.report.page import OVERVIEW, SHARED, render
 from scalestudy.report.plots import Drawing, drawn
 from scalestudy.report.sections import SECTIONS
 from scalestudy.results.outputs import write_csv
@@ -29,6 +29,7 @@ def write_report(findings: Findings, folder: Path, tables: Mapping[str, pd.DataF
         write_csv(folder / f"{name}.csv", table)
     plots = {OVERVIEW: list(first_screen(findings).plots)}
     plots |= {name: list(section.plots(findings)) for name, section in SECTIONS.items()}
+    plots |= {name + SHARED: list(section.shared_plots(findings)) for name, section in SECTIONS.items()}
     drawings = {name: [drawn(plot) for plot in plots[name][:MOST_PLOTS]] for name in plots}
     _write_drawings(drawings, folder / _FIGURES)
     pictures = [f"{_FIGURES}/budget-{number + 1}" for number in range(len(drawings["budget"]))]
@@ -52,7 +53,9 @@ def _write_drawings(drawings: Mapping[str, list[Drawing]], folder: Path) -> None
 
 def _remove_drawings(folder: Path, but: list[str]) -> None:
     for path in folder.glob("*"):
-        if path.name not in but and re.fullmatch(rf"({OVERVIEW}|{'|'.join(SECTIONS)})-\d+\.(svg|pdf)", path.name):
+        if path.name not in but and re.fullmatch(
+            rf"({OVERVIEW}|{'|'.join(SECTIONS)})({SHARED})?-\d+\.(svg|pdf)", path.name
+        ):
             path.unlink()
 
 

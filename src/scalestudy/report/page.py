@@ -23,6 +23,7 @@ from scalestudy.report.sections import SECTIONS
 from scalestudy.report.sentences import Answer, capital
 
 OVERVIEW = "overview"  # The name of the first screen's chart, beside those of the sections' plots.
+SHARED = "-shared"  # Follows a section's name in that of its shared plots.
 
 
 class _Part(NamedTuple):
@@ -33,6 +34,7 @@ class _Part(NamedTuple):
     answers: Sequence[Answer]
     rows: Sequence[object]
     plots: Sequence[Drawing]
+    files: str  # How the names of the plots' files start.
     undrawn: int
 
 
@@ -94,5 +96,6 @@ def _parts(
         answers, rows = section.answers(findings), section.rows(findings)
         if headline or answers or rows:
             title = section.title_for(findings)
-            parts[name] = _Part(title, headline, answers, rows, drawings.get(name, []), undrawn.get(name, 0))
+            files = name + SHARED if drawings.get(name + SHARED) else name
+            parts[name] = _Part(title, headline, answers, rows, drawings.get(files, []), files, undrawn.get(files, 0))
     return parts

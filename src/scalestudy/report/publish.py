@@ -1,6 +1,7 @@
 """Writes a study's tables, study.h5 and report from whatever has finished."""
 
 from scalestudy.core.errors import DamagedFile
+from scalestudy.core.files import write_text
 from scalestudy.core.full_disk import naming_a_full_disk
 from scalestudy.core.locks import lock
 from scalestudy.launch.rebuilding import rebuild
@@ -25,17 +26,19 @@ def publish(plan: Plan, driver_running: bool | None = None) -> str:
         warning = name_clash(plan)
         findings = gather(plan, driver_running)
         tables = {name: findings.table(name) for name in TABLES}
+        summary = terminal_summary(findings)
         with scratch_in(folder) as scratch:
             config = plan.study.model_dump_json()
             sizes = epoch_sizes(findings.datasets)
             outputs.write_study_file(scratch / STUDY_FILE, config, tables, plan.stored.values(), epoch_sizes=sizes)
             write_report(findings, scratch, tables)
+            write_text(scratch / outputs.SUMMARY, f"{summary}\n")
             outputs.write_checksums(scratch)
             outputs.write_stamp(folder, "")  # Until all files are new, none counts as current.
             move_report(scratch, folder)
         record_origin(plan)
         outputs.write_stamp(folder, plan.fingerprint)
-    lines = [terminal_summary(findings), warning, f"Report: {(folder / 'report.html').absolute()}"]
+    lines = [summary, warning, f"Report: {(folder / 'report.html').absolute()}"]
     return "\n".join(line for line in lines if line)
 
 

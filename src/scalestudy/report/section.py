@@ -36,6 +36,9 @@ class Section:
     plots: Callable[[Findings], Iterable[Plot]] = lambda _: []
     headline: Callable[[Findings], Headline | None] = lambda _: None  # None where the question does not apply.
     rows: Callable[[Findings], Sequence[object]] = lambda _: []  # Those of its table.
+    # Fewer plots of the same figures, for the page, or none if they would be no fewer. `plots` keep their files, whose
+    # numbers users' documents have.
+    shared_plots: Callable[[Findings], Iterable[Plot]] = lambda _: []
     topic: str = ""  # Its name in the list of what was not measured.
     own_title: Callable[[Findings], str] = lambda _: ""  # For findings that the usual title does not suit.
 

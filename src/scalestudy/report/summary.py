@@ -11,8 +11,8 @@ from scalestudy.report.first_screen.screen import FirstScreen, first_screen
 from scalestudy.report.first_screen.table import Table
 from scalestudy.report.sections import SECTIONS
 
-MOST_FAILURES = 10
-MOST_CONCERNS = 5
+MOST_FAILURES = 5
+MOST_CONCERNS = 4
 MOST_ANSWERS = 3  # Of one section.
 # A study is run for the answers of these sections, which the first screen has no room for.
 _ANSWERED_APART = ("best_layout", "max_batch", "throughput", "stated_mfu", "beside_published")

@@ -22,7 +22,8 @@ from scalestudy.store.trace import CurvePoint, open_trace
 if TYPE_CHECKING:
     import pandas as pd
 
-FILES = (*(f"{name}.csv" for name in TABLES), "scaling.md", "scaling.tex", STUDY_FILE, "report.html")
+SUMMARY = "summary.txt"  # The first screen, as a run's last lines in the terminal.
+FILES = (*(f"{name}.csv" for name in TABLES), "scaling.md", "scaling.tex", SUMMARY, STUDY_FILE, "report.html")
 _STAMP = ".stamp"
 _CHECKSUMS = ".checksums.json"
 _FORMULA = r"[\t\r]|\s*[=+@-]"

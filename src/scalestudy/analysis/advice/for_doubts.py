@@ -38,7 +38,7 @@ def _score_the_rest(case: Case) -> Advice:
     return _RUN_THE_REST(case)
 
 
-_RUN_THE_REST = _saying("Run snakemake again; `scalestudy status` says what is left, and why.")
+_RUN_THE_REST = _saying("Run the study again; `scalestudy status` says what is left, and why.")
 _REMEDIES: dict[DoubtKind, Callable[[Case], Advice]] = {
     DoubtKind.UNRELIABLE: lambda case: case.again("Remove that cause, and run them again."),
     DoubtKind.OUT_OF_MEMORY: for_training.smaller_batch,

@@ -1,6 +1,8 @@
 """The first screen's chart: speedup against devices."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,7 +14,7 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 from scalestudy.analysis.choice.choosing import Choice
 from scalestudy.analysis.choice.counts import Count
 from scalestudy.core.words import counted
-from scalestudy.report.first_screen.shown import on_another_device, on_same_hardware
+from scalestudy.report.first_screen.shown import in_the_chart, on_another_device, on_same_hardware
 from scalestudy.report.first_screen.verdict import model_name
 from scalestudy.report.hints import add_hint
 from scalestudy.report.numbers import exactly
@@ -21,6 +23,8 @@ from scalestudy.report.sentences import capital
 from scalestudy.stats.estimate import Estimate
 
 _LOGARITHMIC_FROM = 64  # The largest count over the smallest.
+_LINEAR_STEP, _LOGARITHMIC_STEP = 0.008, 0.007  # The second is for each doubling that the axis spans.
+_FAR_BEYOND = 4  # On a linear axis, predictions that go so far would crowd out what was measured.
 _TO_TARGET: dict[str, Any] = {"marker": "*", "markersize": 12, "linestyle": "none"}
 _ELSEWHERE: dict[str, Any] = {"markerfacecolor": "white", "linestyle": "none", "markersize": 7}
 _RING: dict[str, Any] = {
@@ -33,29 +37,26 @@ _RING: dict[str, Any] = {
 
 def chart(choices: Sequence[Choice], noun: str) -> list[Plot]:
     """It has none without a speedup."""
-    if not any(count.is_scaled_up and (count.speedup.is_known or count.to_target.is_known) for count in _all(choices)):
+    if not any(
+        count.is_scaled_up and (count.speedup.is_known or count.to_target.is_known) for count in in_the_chart(choices)
+    ):
         return []
     return [Plot(f"Speedup against {noun}s", partial(_figure, choices, noun))]
-
-
-def _all(choices: Sequence[Choice]) -> list[Count]:
-    return [
-        count for choice in choices for count in (choice.chosen, *on_same_hardware(choice), *on_another_device(choice))
-    ]
 
 
 def _figure(choices: Sequence[Choice], noun: str) -> Figure:
     figure = Figure(figsize=(5.6, 3.8), layout="constrained")
     axes = figure.subplots()
-    everything = _all(choices)
+    everything = in_the_chart(choices)
     counts = sorted({count.devices for count in everything})
-    is_logarithmic = counts[-1] / counts[0] >= _LOGARITHMIC_FROM
+    most_measured = max((count.devices for count in everything if not count.is_predicted), default=counts[-1])
+    is_logarithmic = counts[-1] / counts[0] >= _LOGARITHMIC_FROM or counts[-1] / most_measured >= _FAR_BEYOND
     for baseline in {count.baseline_devices for count in everything}:
         axes.plot([baseline, counts[-1]], [1, counts[-1] / baseline], **GUIDE)
     for place, choice in enumerate(choices):
         # The models are set a little apart, so that their intervals do not hide each other.
-        apart = (0.05 if is_logarithmic else 0.006) * (place - (len(choices) - 1) / 2)
-        _Drawer(axes, model_name(choice, choices), noun, look(place), apart).draw(choice)
+        step = _LOGARITHMIC_STEP * math.log2(counts[-1] / counts[0]) if is_logarithmic else _LINEAR_STEP
+        _Drawer(axes, model_name(choice, choices), noun, look(place), step, place - (len(choices) - 1) / 2).draw(choice)
     if is_logarithmic:
         axes.set_yscale("log", base=2)
         axes.yaxis.set_minor_locator(NullLocator())
@@ -68,11 +69,16 @@ def _figure(choices: Sequence[Choice], noun: str) -> Figure:
     return figure
 
 
+@dataclass(frozen=True)
 class _Drawer:
     """Draws one model, in one colour and with one marker."""
 
-    def __init__(self, axes: Any, model: str, noun: str, style: dict[str, Any], apart: float) -> None:
-        self._axes, self._model, self._noun, self._style, self._apart = axes, model, noun, style, apart
+    axes: Any
+    model: str
+    noun: str
+    style: dict[str, Any]
+    step: float  # The share of a count by which two models stand apart.
+    steps_aside: float
 
     def draw(self, choice: Choice) -> None:
         own = [count for count in on_same_hardware(choice) if count.speedup.is_known]
@@ -83,37 +89,42 @@ class _Drawer:
         elsewhere = [count for count in on_another_device(choice) if count.speedup.is_known]
         self._points(elsewhere, [count.speedup for count in elsewhere], "speedup", **_ELSEWHERE)
         raced = _raced(choice)
-        self._points(raced, [count.to_target for count in raced], "speedup to target", **_TO_TARGET)
+        self._points(raced, [count.to_target for count in raced], "speedup to target", 1 + 4 * self.step, **_TO_TARGET)
         chosen = choice.chosen
         height = next((gain.value for gain in (chosen.speedup, chosen.to_target) if gain.is_known), None)
         if height is not None and choice.has_alternatives and (chosen.line in {count.line for count in own} or raced):
-            self._axes.plot(self._across(chosen), height, markersize=15, **_RING)
+            self.axes.plot(self._across(chosen), height, markersize=15, **_RING)
 
     def _across(self, count: Count) -> float:
-        return count.devices * (1 + self._apart) if count.is_scaled_up else count.devices
+        return count.devices * (1 + self.step * self.steps_aside) if count.is_scaled_up else count.devices
 
     def _hint(self, count: Count, figure: str) -> str:
         basis = f"predicted {figure}, {count.scenario}" if count.is_predicted else figure
-        return f"{self._model} on {counted(count.devices, self._noun)}, {basis}"
+        return f"{self.model} on {counted(count.devices, self.noun)}, {basis}"
 
-    def _points(self, counts: Sequence[Count], gains: Sequence[Estimate], figure: str, **style: Any) -> None:
+    def _points(
+        self, counts: Sequence[Count], gains: Sequence[Estimate], figure: str, aside: float = 1, **style: Any
+    ) -> None:
         if counts:
-            across, hints = list(map(self._across, counts)), [self._hint(count, figure) for count in counts]
-            draw_estimates(self._axes, across, gains, hints, capsize=2.5, elinewidth=1, **self._style | style)
+            across, hints = (
+                [self._across(count) * aside for count in counts],
+                [self._hint(count, figure) for count in counts],
+            )
+            draw_estimates(self.axes, across, gains, hints, capsize=2.5, elinewidth=1, **self.style | style)
 
     def _band(self, counts: Sequence[Count]) -> None:
         """It starts from the measured point before the first prediction, and narrows at each later one."""
         predicted = [place for place, count in enumerate(counts) if count.is_predicted]
         stretch = counts[max(0, predicted[0] - 1) : predicted[-1] + 2]
-        across, colour = list(map(self._across, stretch)), self._style["color"]
+        across, colour = list(map(self._across, stretch)), self.style["color"]
         lows = [count.speedup.low if count.is_predicted else count.speedup.value for count in stretch]
         highs = [count.speedup.high if count.is_predicted else count.speedup.value for count in stretch]
-        self._axes.fill_between(across, lows, highs, color=colour, alpha=0.16, linewidth=0)
-        self._axes.plot(across, [count.speedup.value for count in stretch], color=colour, linestyle="--", linewidth=1.2)
+        self.axes.fill_between(across, lows, highs, color=colour, alpha=0.13, linewidth=0)
+        self.axes.plot(across, [count.speedup.value for count in stretch], color=colour, linestyle="--", linewidth=1.2)
         for place, count in zip(across, stretch, strict=True):
             if count.is_predicted:
                 add_hint(
-                    self._axes, place, count.speedup.value, f"{self._hint(count, 'speedup')}: {exactly(count.speedup)}"
+                    self.axes, place, count.speedup.value, f"{self._hint(count, 'speedup')}: {exactly(count.speedup)}"
                 )
 
 

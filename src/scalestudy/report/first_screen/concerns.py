@@ -34,7 +34,7 @@ class Concern(NamedTuple):
 
 
 def concerns(findings: Findings, choices: Sequence[Choice], verdict: Doubted, rows: Sequence[Doubted]) -> list[Concern]:
-    """Of the doubts, only those count that touch the verdict or the table's rows, or that name a sick node."""
+    """Of the doubts, only those count that touch the verdict, the table or the chart, or that name a sick node."""
     sick = [doubt for doubt in findings.doubts if doubt.kind in OF_SICK_NODES]
     deciding = {doubt.kind for doubt in verdict.doubts} | OF_SICK_NODES
     doubts = [

@@ -11,14 +11,14 @@ from scalestudy.report.first_screen import table, verdict
 from scalestudy.report.first_screen.cause import LargestLoss, largest_loss
 from scalestudy.report.first_screen.chart import chart
 from scalestudy.report.first_screen.concerns import Concern, concerns
-from scalestudy.report.first_screen.shown import rows_of, shown_choices
+from scalestudy.report.first_screen.shown import in_the_chart, rows_of, shown_choices
 from scalestudy.report.first_screen.table import Table
 from scalestudy.report.first_screen.verdict import Verdict
 from scalestudy.report.plots import Plot
 from scalestudy.report.sections.batch import best_known
 
 MOST_WORDS = 120
-_WORDS_OF_HEADINGS = 24  # The most that the headings, the table's key and the links take.
+_WORDS_OF_HEADINGS = 19  # The most that the headings, the table's key and the links take.
 _WORDS_OF_A_LINK = 2  # To a fix's lines of config, or to its command.
 _MOST_CONCERNS = 3
 
@@ -47,7 +47,7 @@ def first_screen(findings: Findings) -> FirstScreen:
     said, its_table = _verdict_and_table(findings, choices, limits)
     loss = largest_loss(choices, findings)
     rows = [count for choice in choices for count in rows_of(choice, choices, findings.focus_devices)]
-    everything = concerns(findings, choices, said, rows)
+    everything = concerns(findings, choices, said, [*rows, *in_the_chart(choices)])
     words_left = MOST_WORDS - _WORDS_OF_HEADINGS - len(f"{said} {loss.text if loss else ''}".split())
     fitting = _fitting(everything, words_left)
     return FirstScreen(

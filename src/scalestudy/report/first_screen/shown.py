@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scalestudy.analysis.choice.choosing import Choice, Chooser
+from scalestudy.analysis.choice.choosing import Choice, Chooser, Grounds
 from scalestudy.analysis.choice.counts import Count, Counts
 from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
 from scalestudy.report.findings import Findings
 
-MOST_MODELS = 3
+MOST_MODELS = 4
 _MOST_ROWS = 9
 _MOST_ROWS_OF_ONE_MODEL = 7  # Its rivals have two more.
 
@@ -31,7 +31,9 @@ def shown_choices(findings: Findings) -> Shown:
     )
     choices = chooser.choices(findings.picks)
     compared = [choice for choice in choices if choice.has_alternatives]
-    ranked = sorted(compared or choices, key=lambda choice: -len(choice.measured))
+    ranked = sorted(
+        compared or choices, key=lambda choice: (choice.grounds is not Grounds.TARGET, -len(choice.measured))
+    )
     shown = ranked[:MOST_MODELS]
     worst = min(compared, key=_least_efficiency, default=None)
     if worst and not any(choice is worst for choice in shown):
@@ -53,22 +55,21 @@ def on_same_hardware(choice: Choice) -> list[Count]:
     return [count for count in choice.counts if count.scenario == SAME_HARDWARE]
 
 
+def in_the_chart(choices: Sequence[Choice]) -> list[Count]:
+    return [
+        count for choice in choices for count in (choice.chosen, *on_same_hardware(choice), *on_another_device(choice))
+    ]
+
+
 def rows_of(choice: Choice, among: Sequence[Choice], focus_devices: int | None) -> list[Count]:
     """As many counts as the model's share of the table holds. Those that the verdict speaks of go in first."""
     own = on_same_hardware(choice)
     measured, predicted = choice.measured, [count for count in own if count.is_predicted]
     largest = [count for count in measured if count.devices == focus_devices] or measured[-1:]
     next_larger = [larger.at for larger in choice.passed_over[:1]]
-    by_importance = [
-        choice.chosen,
-        *largest,
-        *on_another_device(choice)[-1:],
-        *next_larger,
-        *measured[:1],
-        *predicted[-1:],
-    ]
+    by_importance = [choice.chosen, *largest, *on_another_device(choice)[-1:], *next_larger, *measured[:1]]
     if len(among) == 1:
-        by_importance += [*predicted, *reversed(measured)]
+        by_importance += [*predicted[-1:], *predicted, *reversed(measured)]
     distinct: dict[object, Count] = {}
     for count in by_importance:
         distinct.setdefault((count.line, count.scenario, count.devices), count)

@@ -161,19 +161,11 @@ class _Wording:
             return f"{run}, the most that were measured" if all(map(self._is_largest_measured, self._choices)) else run
         if drawbacks & _DRAWBACKS.keys():
             return f"{run}: more are not clearly worth it"
-        how_far = "less than" if drawbacks == {Drawback.INEFFICIENT} else "not clearly"
-        return f"{run}; on more, {self._held_back()} {how_far} {percent(self._least)} efficient"
+        return f"{run}: the most that are shown to be {percent(self._least)} efficient"
 
     def _is_largest_measured(self, choice: Choice) -> bool:
         of_model = (point for point in self._findings.timed if point.setup.model == choice.chosen.setup.model)
         return choice.chosen.devices == max((point.setup.devices for point in of_model), default=0)
-
-    def _held_back(self) -> str:
-        """A subject with its verb: the models that were also measured on more devices."""
-        names = [self._name(choice) for choice in self._choices if choice.passed_over]
-        if len(names) == len(self._choices):
-            return "they are"
-        return f"{in_a_list(names)} {'are' if names[1:] else 'is'}"
 
     @property
     def _is_predicted(self) -> bool:

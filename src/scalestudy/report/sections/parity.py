@@ -1,7 +1,7 @@
 """Are accuracy and loss the same after the same number of epochs, or of tokens?"""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from matplotlib.figure import Figure
@@ -13,7 +13,7 @@ from scalestudy.analysis.convergence import ConvergencePoint
 from scalestudy.analysis.parity import MOST_REPEATS, Parity
 from scalestudy.analysis.scores import ScoreComparison
 from scalestudy.core.grouping import by_key, grouped
-from scalestudy.core.keys import UNKNOWN
+from scalestudy.core.keys import UNKNOWN, SeriesKey
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import accuracy, is_known, number
@@ -105,15 +105,32 @@ def _to_decide(score: ScoreComparison) -> str:
     return "; more repeats would not decide it, but a larger test set or margin might"
 
 
-def plots(findings: Findings) -> Iterator[Plot]:
-    """A line for each cell, coloured by its point. Series that differ in their sync share a plot, if they fit."""
-    with_curve = (run for run in findings.runs if any(map(_has_progress, findings.curves.get(run.cell, []))))
-    for runs in grouped(with_curve, lambda run: (run.setup.contest, run.setup.basis, run.setup.target)):
-        by_series = by_key(runs, lambda run: run.setup.series)
-        if len(by_series) > 1 and str(runs[0].setup.contest) and len(set(map(_point_of, runs))) <= len(COLOURS):
-            by_series = {runs[0].setup.contest: runs}
-        for name, together in by_series.items():
-            yield Plot(f"{name}, learning curves", partial(_learning_figure, together, findings.curves))
+def plots(findings: Findings) -> list[Plot]:
+    """For each series, a line for each cell, coloured by its point."""
+    return [_plot(series, runs, findings) for series, runs in by_key(_with_curve(findings), _series_of).items()]
+
+
+def shared_plots(findings: Findings) -> list[Plot]:
+    """Series that differ only in their sync share one, if there are colours enough."""
+    shared = []
+    for runs in grouped(_with_curve(findings), lambda run: (run.setup.contest, run.setup.basis, run.setup.target)):
+        by_name = by_key(runs, _series_of)
+        if len(by_name) > 1 and str(runs[0].setup.contest) and len(set(map(_point_of, runs))) <= len(COLOURS):
+            by_name = {runs[0].setup.contest: runs}
+        shared += [_plot(name, together, findings) for name, together in by_name.items()]
+    return shared if len(shared) < len(plots(findings)) else []
+
+
+def _series_of(run: Run) -> SeriesKey:
+    return run.setup.series
+
+
+def _with_curve(findings: Findings) -> list[Run]:
+    return [run for run in findings.runs if any(map(_has_progress, findings.curves.get(run.cell, [])))]
+
+
+def _plot(name: SeriesKey, runs: list[Run], findings: Findings) -> Plot:
+    return Plot(f"{name}, learning curves", partial(_learning_figure, runs, findings.curves))
 
 
 def _has_progress(point: CurvePoint) -> bool:
@@ -202,6 +219,7 @@ SECTION = Section(
     plots=plots,
     headline=headline,
     rows=_rows,
+    shared_plots=shared_plots,
     topic="Whether it learns as well on more devices",
     own_title=lambda findings: "Is the loss the same after the same tokens?" if findings.counts_tokens else "",
 )

@@ -1,7 +1,7 @@
 """How many more samples a second?"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from matplotlib.figure import Figure
@@ -138,15 +138,24 @@ def _engines_compared(rivals: list[ScalingPoint]) -> str:
     return text
 
 
-def plots(findings: Findings) -> Iterator[Plot]:
-    """For each model and baseline count, the speed beside the speedup and the efficiency."""
+def plots(findings: Findings) -> list[Plot]:
+    """For each model of each experiment, the speed beside the speedup and the efficiency."""
+    return list(_plots(findings, lambda setup: f"{setup.experiment}: {setup.model}"))
+
+
+def shared_plots(findings: Findings) -> list[Plot]:
+    """For each model, whatever the experiment."""
+    shared = list(_plots(findings, lambda setup: setup.model))
+    return shared if len(shared) < len(plots(findings)) else []
+
+
+def _plots(findings: Findings, name_of: Callable[[Setup], str]) -> Iterator[Plot]:
+    """The series of a plot have one unit, and one ideal."""
     with_speedup = (point for point in findings.timed if point.speedup.is_known)
-    for points in grouped(with_speedup, lambda point: (point.setup.model, point.setup.unit, point.baseline_devices)):
+    for points in grouped(with_speedup, lambda point: (name_of(point.setup), point.setup.unit, point.baseline_devices)):
         lines = list(_lines(points))
-        if len({point.setup.size for point in points}) == 1:
-            continue
         for start in range(0, len(lines), len(COLOURS)):
-            title = f"{points[0].setup.model}: measured speed, speedup and efficiency"
+            title = f"{name_of(points[0].setup)}, measured speed, speedup and efficiency"
             yield Plot(title, partial(_scaling_figure, lines[start : start + len(COLOURS)]))
 
 
@@ -216,4 +225,4 @@ def _rows(findings: Findings) -> list[ScalingPoint]:
     return findings.timed if any(point.repeats for point in findings.timed) else []
 
 
-SECTION = Section("How much faster is it?", answers, plots, headline, _rows, "A speedup", _title)
+SECTION = Section("How much faster is it?", answers, plots, headline, _rows, shared_plots, "A speedup", _title)

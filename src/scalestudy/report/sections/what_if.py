@@ -1,6 +1,5 @@
 """What would faster devices, more devices or another network do?"""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -25,8 +24,7 @@ from scalestudy.report.sentences import short_name, spanned
 from scalestudy.results.doubts import DoubtKind, each_once, has_kind
 from scalestudy.results.setup import Scaling
 
-_COLUMNS = 3
-_MOST_PANELS = 9  # In one plot.
+_PANELS = 3
 
 
 def _made(findings: Findings) -> list[Prediction]:
@@ -119,17 +117,16 @@ def plots(findings: Findings) -> Iterator[Plot]:
     plottable = (prediction for prediction in _made(findings) if prediction.setup.scaling is not Scaling.FIXED)
     lines = by_key(plottable, lambda prediction: prediction.line)
     panels = [(measured[line], predicted) for line, predicted in lines.items()]
-    for start in range(0, len(panels), _MOST_PANELS):
-        yield Plot("Efficiency, measured and predicted", partial(_figure, panels[start : start + _MOST_PANELS]))
+    for start in range(0, len(panels), _PANELS):
+        yield Plot("Efficiency, measured and predicted", partial(_figure, panels[start : start + _PANELS]))
 
 
 def _figure(panels: list[tuple[list[ScalingPoint], list[Prediction]]]) -> Figure:
-    rows = math.ceil(len(panels) / _COLUMNS)
-    figure = Figure(figsize=(9.6, 0.9 + 2.4 * rows), layout="constrained")
+    figure = Figure(figsize=(9.6, 3.3), layout="constrained")
     scenarios = list(dict.fromkeys(prediction.scenario for _, predicted in panels for prediction in predicted))
     handles: dict[str, Any] = {}
     for panel, (measured, predicted) in enumerate(panels, start=1):
-        axes = figure.add_subplot(rows, _COLUMNS, panel)
+        axes = figure.add_subplot(1, _PANELS, panel)
         reliable = sorted((point.setup.devices, point.efficiency.value) for point in measured if not point.unreliable)
         (handles["measured"],) = axes.plot(*zip(*reliable, strict=True), "o-", color="black", markersize=4)
         for devices, efficiency in reliable:
