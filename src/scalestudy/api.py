@@ -75,7 +75,7 @@ class Results:
     def plot(self, name: str = "scaling", number: int = 1) -> "Figure":
         """One of the report's plots: `scaling`, `diagnosis`, `steps` or `batch`.
 
-        Where there are several of a kind, such as one for each model, `number` counts them as the report does.
+        Where there are several of a kind, such as one for each model, `number` counts them as `figures/` does.
         """
         from scalestudy.report.plots import report_style
         from scalestudy.report.sections import SECTIONS

@@ -61,6 +61,13 @@ def test_a_slow_series_that_scales_well_does_not_beat_a_fast_one():
     assert "batch=64" in label
 
 
+def test_the_best_of_series_that_differ_only_by_noise_is_not_called_confirmed():
+    draw = np.random.default_rng(0)
+    config = study(SWEEP | {"devices": [1, 2], "batch": [8, 16, 32]})
+    verdict = verdict_of(config, lambda cell, _: Result(speed=100 * cell.devices**0.9 * draw.normal(1, 0.01)))
+    assert "2 other set-ups are as fast within the noise" in verdict.how_sure
+
+
 def test_of_many_models_the_one_that_scales_worst_is_always_shown():
     def machine(cell, _):
         return Result(speed=100 * cell.devices ** (0.3 if cell.model == "vgg16" else 0.95) + cell.seed / 10)

@@ -65,6 +65,13 @@ class Choice:
     def has_alternatives(self) -> bool:
         return len({count.devices for count in (self.chosen, *self.measured)}) > 1
 
+    @property
+    def tied_rivals(self) -> list[Count]:
+        """Those that the chosen count is not clearly faster than. The best of many such is flattered by its luck."""
+        speed = self.chosen.speed.per_second
+        alike = (rival for rival in self.rivals if rival.devices == self.chosen.devices and speed.is_known)
+        return [rival for rival in alike if not is_clearly_less(rival.speed.per_second, speed)]
+
     def gain(self, count: Count) -> Estimate:
         """The speedup that the choice goes by."""
         return count.to_target if self.grounds is Grounds.TARGET else count.speedup

@@ -161,7 +161,8 @@ class _Wording:
             return f"{run}, the most that were measured" if all(map(self._is_largest_measured, self._choices)) else run
         if drawbacks & _DRAWBACKS.keys():
             return f"{run}: more are not clearly worth it"
-        return f"{run}: the most that are shown to be {percent(self._least)} efficient"
+        bound = f", up to {self._findings.focus_devices:,}," if self._findings.focus_devices else ""
+        return f"{run}: the most{bound} that are shown to be {percent(self._least)} efficient"
 
     def _is_largest_measured(self, choice: Choice) -> bool:
         of_model = (point for point in self._findings.timed if point.setup.model == choice.chosen.setup.model)
@@ -191,6 +192,9 @@ class _Wording:
                     return _sentence(f"More repeats may change that, as {_between(whose, choice, count)}", doubts)
         if doubts or not gains:
             return _sentence("That is not certain", doubts)
+        if tied := sum(len(choice.tied_rivals) for choice in self._choices):
+            others = "another set-up is" if tied == 1 else f"{tied:,} other set-ups are"
+            return f"Repeats confirm the count, but {others} as fast within the noise, and the best may just be lucky."
         return f"Repeats confirm the timings{self._range()}."
 
     def _range(self) -> str:
