@@ -15,6 +15,7 @@ from torch import nn
 
 from scalestudy.core.cell import Cell
 from scalestudy.engines import own_model
+from scalestudy.engines.imports import without_collecting
 from scalestudy.engines.torch.replica import evaluating
 from scalestudy.tasks.images import model_contract, scoring
 
@@ -44,7 +45,8 @@ def named_model(cell: Cell) -> Any:
         return _initialised(_lenet(cell))
     if cell.model == "resnet20":
         return _initialised(_resnet20(cell.classes))
-    from torchvision.models import get_model  # The import takes seconds, which the small models do without.
+    with without_collecting():
+        from torchvision.models import get_model  # The import takes seconds, which the small models do without.
 
     name = "inception_v3" if cell.model == "inceptionv3" else cell.model
     options: dict[str, Any] = {"image_size": cell.image_size} if name.startswith("vit_") else {}
