@@ -11,6 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from rounds import verdict
+
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support import StudyFolder, mxnet_python, succeeded
@@ -50,29 +52,20 @@ def listed(shares):
     return ", ".join(f"{share:.1%}" for share in shares)
 
 
-def said(figure, target, is_met):
-    print(f"{figure}; the target of {target} is {'met' if is_met else 'MISSED'}", flush=True)
-    return is_met
-
-
 def judge(folder):
     seconds = wall_seconds_of_run(folder)
     results = scalestudy.load(folder.path / "results/demo")
-    share = timed_seconds(results.cells) / seconds
-    of_speed = margins(results.scaling, "speedup")
-    margin = of_speed.median()
+    timed_share = timed_seconds(results.cells) / seconds
+    of_speeds, of_target = margins(results.scaling, "speedup"), margins(results.convergence, "speedup_to_target")
+    margin = of_speeds.median()
+    print(f"{results.cells['cell'].nunique()} cells in {seconds:.0f} s, {timed_share:.1%} of that in timed steps")
+    print(f"the speedups' intervals reach {listed(of_speeds)} either way, {margin:.1%} at the median")
+    print(f"that of the speedup to target reaches {listed(of_target)}")
     verdicts = [
-        said(
-            f"{results.cells['cell'].nunique()} cells in {seconds:.0f} s", f"{MOST_SECONDS} s", seconds <= MOST_SECONDS
-        ),
-        said(f"{share:.1%} of that in timed steps", f"{LEAST_TIMED_SHARE:.0%}", share >= LEAST_TIMED_SHARE),
-        said(
-            f"the median interval of a speedup is within {margin:.1%} either way ({listed(of_speed)})",
-            f"{WIDEST_MEDIAN_MARGIN:.0%}",
-            margin <= WIDEST_MEDIAN_MARGIN,
-        ),
+        verdict(f"at most {MOST_SECONDS} s", seconds <= MOST_SECONDS),
+        verdict(f"at least {LEAST_TIMED_SHARE:.0%} in timed steps", timed_share >= LEAST_TIMED_SHARE),
+        verdict(f"a median interval within {WIDEST_MEDIAN_MARGIN:.0%}", margin <= WIDEST_MEDIAN_MARGIN),
     ]
-    print(f"that of the speedup to target is within {listed(margins(results.convergence, 'speedup_to_target'))}")
     return all(verdicts)
 
 
