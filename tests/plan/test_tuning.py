@@ -139,7 +139,7 @@ def test_strong_scaling_tunes_its_one_global_batch_once(run):
 
 def test_a_batch_study_brackets_both_limits_and_says_what_helped(run):
     def result(cell):
-        """Unchanged, it learns up to 64. At 256 it needs a higher learning rate and augmentation; at 1,024 nothing helps."""
+        """Unchanged, it learns up to 64. At 256 it needs another `lr` and augmentation; at 1,024 nothing helps."""
         helped = (cell.lr == 1) + (cell.augmentation == "light")
         final = {32: 0.95 - 0.01 * helped, 64: 0.95 - 0.001 * helped, 256: 0.91 + 0.02 * helped, 1024: 0.6}
         final = final[cell.global_batch] + cell.seed % 2 * 1e-4
