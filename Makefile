@@ -37,7 +37,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 bench: setup
-	status=0; for name in conclusions data tokenising training language syncs probe diagnosis prediction layouts scale launcher cluster; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	status=0; for name in conclusions data tokenising training language syncs probe diagnosis prediction layouts scale launcher cluster first_run; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 schema: setup
 	$(BIN)/python -m scalestudy.config.reference

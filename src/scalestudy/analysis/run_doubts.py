@@ -53,7 +53,7 @@ def revision_doubts(runs: Sequence[Run]) -> Iterator[Doubt]:
     newest = max((revision for run in runs for revision in run.place.speed_revisions), default=0)
     if older := [run for run in runs if min(run.place.speed_revisions, default=newest) < newest]:
         setup = older[0].setup
-        text = f"{located(setup)}, cells ran on an earlier scalestudy, whose steps on a GPU were slower"
+        text = f"{located(setup)}, cells ran on an earlier scalestudy, whose steps were slower"
         cells = tuple(dict.fromkeys(run.cell for run in older))
         yield Doubt(DoubtKind.MIXED_REVISIONS, text, found_at=setup, cells=cells)
 

@@ -30,10 +30,10 @@ class Notes:
     def remarks(self) -> list[Note]:
         return [Note(number, text) for text, number in self._of_remarks.items()]
 
-    def once(self, text: str) -> str:
+    def once(self, text: str, thereafter: str) -> str:
         """For a text that belongs in its row, and that later rows may share."""
         if text in self._said:
-            return "As above." if text else ""
+            return thereafter if text else ""
         self._said.add(text)
         return text
 
@@ -56,4 +56,4 @@ class Notes:
             number = self._of_remarks.setdefault(text, len(self._of_kinds) + len(self._of_remarks) + 1)
             notes.append(Note(number, text))
         link = Markup('<a class="mark" href="#note-{0}" title="{1}">{0}</a>')
-        return Markup(" ").join(link.format(*note) for note in sorted(notes))
+        return Markup(", ").join(link.format(*note) for note in sorted(notes))

@@ -2,6 +2,7 @@ import json
 import sys
 
 import pytest
+from pages import Page
 from pictures import write
 from support import COMMAND, ROOT, StudyFolder, run, study_of, succeeded, wait_for
 
@@ -125,11 +126,12 @@ def test_a_language_model_has_tokens_a_loss_for_its_target_and_stops_when_it_div
     assert main(["report"]) == 0
     table = folder.table("convergence")
     assert (table["samples_to_target"][0], table["diverged"].tolist()) == (48, [0, 1])
-    page = folder.report.read_text()
-    clock = "its clock includes the program&#39;s own start-up and evaluation"
-    for words in ("tokens/s", clock, "validation loss is 0.500"):
-        assert words in page
-    assert "missed target" not in page  # To train for longer would not help the run that diverged.
+    page = Page.at(folder.report).text
+    clock = "its clock includes the program's own start-up and evaluation"
+    for words in ("tokens/s", clock):
+        assert words in page.lower()
+    assert Page.at(folder.report).rows("convergence")[0]["Val. loss"] == "0.500"
+    assert "missed target" not in page.lower()  # To train for longer would not help the run that diverged.
 
 
 @pytest.mark.needs("a network namespace", programs=["unshare", "ip"], root=True)

@@ -68,7 +68,7 @@ def test_imported_runs_get_every_table_and_can_be_loaded_compared_and_predicted_
 def test_the_advice_on_an_unknown_network_is_one_that_an_import_can_follow(imports, plots):
     table = imports.runs("devices,batch_per_device", (100, "1,32"), (190, "2,32"), (360, "4,32"))
     assert imports(table, *imports.by_pattern, "--devices", "16", "--devices-per-node", "4") == 0
-    assert "run the program on more nodes, and import those runs" in imports.page
+    assert "Import runs on more nodes, and give their" in imports.page
     assert "measure: network" not in imports.page + (imports.folder / "out/predictions.csv").read_text()
 
 

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from scalestudy.core.errors import StudyError
 from scalestudy.engines.constants import BUCKET_BYTES
+from scalestudy.engines.mxnet import halves
 
 T = TypeVar("T")
 
 
 def _add_halves(more: Any, total: Any, _: Any) -> None:
-    halves = np.frombuffer(total, np.float16)
-    halves += np.frombuffer(more, np.float16)
+    halves.add_into(np.frombuffer(total, np.float16), np.frombuffer(more, np.float16))
 
 
 _SUM_OF_HALVES = MPI.Op.Create(_add_halves, commute=True)  # MPI's standard has no such type.

@@ -76,7 +76,7 @@ def figure_of(panels: Sequence[Panel]) -> Figure:
     for axes in grid[:, 0]:
         axes.set_ylabel("Of the ideal speed")
     legend = [Patch(label=_label(part), **_look(part)) for part in _LOOKS if part in drawn]
-    figure.legend(handles=legend, loc="outside lower center", ncols=min(len(legend), 4), handleheight=1.5)
+    figure.legend(handles=legend, loc="outside lower center", ncols=min(len(legend), 3), handleheight=1.5)
     return figure
 
 

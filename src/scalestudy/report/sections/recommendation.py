@@ -80,6 +80,8 @@ def _advice(options: list[Option], least_payoff: float) -> str:
         sentences += [_of_cheapest(options), _of_payoff(options, least_payoff)]
     else:
         sentences.append("Without the baseline's time, the cheapest is not known.")
+    if ruled_out := [option for option in options if option.is_ruled_out]:
+        sentences.append(f"The data do not support a recommendation of {_counts(ruled_out, 'or')}.")
     failing = [option for option in _named(options) if option.parity is Parity.FAILS]
     if batches := [
         batch_in_words(option.setup.global_batch, option.setup) for option in failing if option.setup.global_batch
@@ -108,14 +110,13 @@ def _of_fastest(options: list[Option]) -> str:
     if _is_predicted(fastest) and measured:
         best = min(measured, key=lambda option: option.wall_seconds.value)
         text += f"; the least time that was measured is {_time(best)}, on {counted(best.devices, 'device')}"
-    if ruled_out := [option for option in options if option.is_ruled_out]:
-        text += f". The data do not support a recommendation of {_counts(ruled_out, 'or')}"
     return f"{text}."
 
 
 def _of_cheapest(options: list[Option]) -> str:
     cheapest = next(option for option in options if option.is_cheapest)
-    text = f"The cheapest is {'the same' if cheapest.is_fastest else _described(cheapest)}, at {_cost(cheapest)}"
+    which = "That is also the cheapest" if cheapest.is_fastest else f"The cheapest is {_described(cheapest)}"
+    text = f"{which}, at {_cost(cheapest)}"
     if rivals := [option for option in options if option.ties_for_cheapest and option is not cheapest]:
         text += f", though it ties with {_counts(rivals)}"
     return f"{text}."

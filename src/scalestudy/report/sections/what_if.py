@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from scalestudy.analysis.advice import for_questions
 from scalestudy.analysis.forecast.caveats import divided_model
 from scalestudy.analysis.forecast.predictions import Prediction
-from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
+from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE, Scenario
 from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.core.grouping import by_key, grouped
 from scalestudy.core.measures import Measure
@@ -117,13 +117,14 @@ def plots(findings: Findings) -> Iterator[Plot]:
     plottable = (prediction for prediction in _made(findings) if prediction.setup.scaling is not Scaling.FIXED)
     lines = by_key(plottable, lambda prediction: prediction.line)
     panels = [(measured[line], predicted) for line, predicted in lines.items()]
-    for start in range(0, len(panels), _PANELS):
-        yield Plot("Efficiency, measured and predicted", partial(_figure, panels[start : start + _PANELS]))
-
-
-def _figure(panels: list[tuple[list[ScalingPoint], list[Prediction]]]) -> Figure:
-    figure = Figure(figsize=(9.6, 3.3), layout="constrained")
     scenarios = list(dict.fromkeys(prediction.scenario for _, predicted in panels for prediction in predicted))
+    for start in range(0, len(panels), _PANELS):
+        yield Plot("Efficiency, measured and predicted", partial(_figure, panels[start : start + _PANELS], scenarios))
+
+
+def _figure(panels: list[tuple[list[ScalingPoint], list[Prediction]]], scenarios: list[Scenario]) -> Figure:
+    """Each of the `scenarios` has the same colour in every plot."""
+    figure = Figure(figsize=(9.6, 3.3), layout="constrained")
     handles: dict[str, Any] = {}
     for panel, (measured, predicted) in enumerate(panels, start=1):
         axes = figure.add_subplot(1, _PANELS, panel)
