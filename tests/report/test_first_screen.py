@@ -10,6 +10,7 @@ from simulated.faulty_cluster import Cluster
 from simulated.lab import Lab, Result, curve_of, findings_of
 from simulated.studies import CLUSTER, LEARN, SPEED, arriving_at, study
 
+from scalestudy.cli.main import main
 from scalestudy.report.doubt_words import plainly
 from scalestudy.report.first_screen.screen import MOST_WORDS, first_screen
 from scalestudy.report.gather import gather
@@ -36,7 +37,7 @@ def verdict_of(config, machine):
 def test_it_names_the_largest_count_that_is_clearly_efficient_and_why_not_the_next():
     verdict = verdict_of(study(SWEEP), efficient({2: 0.95, 4: 0.8, 8: 0.5}))
     assert verdict.what_to_run == (
-        "Run resnet50 on 4 devices: it processes 320 samples/s, 3.2 times as many as on 1, while on 8 it is less "
+        "Run resnet50 on 4 devices: it processes 320 samples/s, 3.2 times as fast as on 1, while on 8 it is less "
         "than 70% efficient."
     )
     assert verdict.how_sure == "Repeats confirm the timings: the speedup on 4 lies between 3.18 and 3.22."
@@ -56,7 +57,7 @@ def test_a_slow_series_that_scales_well_does_not_beat_a_fast_one():
         return Result(speed=speed + cell.seed / 10)
 
     screen = first_screen(findings_of(study(SWEEP | {"devices": [1, 4], "batch": [8, 64]}), machine))
-    assert screen.verdict.what_to_run == "Run resnet50 on 1 device: on 4 it is only 1.3 times as fast."
+    assert screen.verdict.what_to_run == "Run resnet50 (batch=64) on 1 device: on 4 it is only 1.3 times as fast."
     ((label, _), *_) = screen.table.groups
     assert "batch=64" in label
 
@@ -200,3 +201,81 @@ def test_a_note_is_written_once_and_what_was_not_measured_has_no_section_and_no_
     assert "the time to a target" in page.part("not-measured")
     assert "Sooner at the target" not in page.part("checks")
     assert "Input wait" not in page.rows("scaling")[0]
+
+
+def learner(epochs_needed, accuracy):
+    """It scales perfectly."""
+
+    def machine(cell, _):
+        speed = 100 * cell.devices * (1 + cell.seed / 1000)
+        curve = curve_of(cell, speed, arriving_at(epochs_needed(cell)))
+        scores = {"test_accuracy": accuracy(cell) + cell.seed / 1e4, "test_images": 100_000}
+        return Result(speed=speed, curve=curve, evaluation=scores)
+
+    return machine
+
+
+@pytest.mark.parametrize("top", [{}, {"goal": {"samples": 1e8}}], ids=["by the target", "by the goal"])
+@pytest.mark.parametrize(
+    "machine",
+    [
+        learner(lambda cell: 9 if cell.devices == 4 else 1, lambda cell: 0.9),
+        learner(lambda cell: 1, lambda cell: 0.7 if cell.devices == 4 else 0.9),
+    ],
+    ids=["misses the target", "ends worse"],
+)
+def test_a_count_that_does_not_learn_is_never_chosen(machine, top):
+    experiment = LEARN | {"devices": [1, 2, 4], "scaling": "strong", "validations_per_epoch": 50}
+    assert verdict_of(study(experiment, **top), machine).what_to_run.startswith("Run lenet on 2 devices")
+
+
+@pytest.mark.parametrize(("failing", "chosen"), [(1, 4), (8, 4)])
+def test_a_count_whose_cells_all_failed_puts_the_verdict_in_doubt_and_the_others_are_still_judged(failing, chosen):
+    sound = efficient({2: 1, 4: 0.95, 8: 0.4})
+    verdict = verdict_of(
+        study(SWEEP), lambda cell, _: Result(status="failed") if cell.devices == failing else sound(cell, _)
+    )
+    assert verdict.what_to_run.startswith(f"Run resnet50 on {chosen} devices")
+    assert "in doubt (failed" in verdict.how_sure
+
+
+def speeds(sync, by_count):
+    rows = (
+        f"resnet50,{sync},{count},32,{speed * noise}\n"
+        for count, speed in by_count.items()
+        for noise in (0.995, 1, 1.005)
+    )
+    return "".join(rows)
+
+
+HEAD = "model,sync,devices,batch_per_device,samples_per_second\n"
+STARTS_HIGH = HEAD + speeds("ring", {1: 100, 2: 190, 4: 360, 8: 400}) + speeds("ps", {32: 500, 64: 510})
+FALLS_BACK = HEAD + speeds("ring", {1: 100, 2: 190, 4: 380, 8: 300, 16: 310})
+SLOW_BASELINE = HEAD + speeds("ring", {1: 50, 2: 195, 4: 380, 8: 590, 16: 600})
+COLLAPSES = (
+    "model,devices,global_batch,samples_per_second,accuracy\n"
+    "resnet50,8,256,800,76.3\nresnet50,256,8192,24000,76.2\nresnet50,1024,32768,90000,66.0\n"
+)
+EPOCH_TIMES = "GPUs,Epoch time (s)\n1,1000\n2,520\n4,300\n8,250\n"
+
+
+@pytest.mark.parametrize(
+    ("table", "flags", "said"),
+    [
+        (STARTS_HIGH, "", "on 4 devices"),
+        (STARTS_HIGH, "--samples 1e9", "on 4 devices"),
+        (FALLS_BACK, "--baseline-devices 8", "on 4 devices"),
+        (FALLS_BACK, "--baseline-devices 8 --samples 1e9", "on 4 devices"),
+        (SLOW_BASELINE, "", r"on 8 devices.* in doubt \(above ideal"),
+        (COLLAPSES, "", "on 256 devices.* on 1,024 it learns less"),
+        (COLLAPSES, "--samples 1e8", "on 256 devices"),
+        (EPOCH_TIMES, "", "on 4 devices: it takes 300 s an epoch"),
+        (EPOCH_TIMES, "--epochs 90", r"on 4 devices: it takes about 7\.50 h for 90 epochs"),
+    ],
+    ids=lambda value: value if "\n" not in value else "table",
+)
+def test_a_published_table_gets_the_count_that_a_reader_would_choose(tmp_path, monkeypatch, capsys, table, flags, said):
+    monkeypatch.setattr("scalestudy.report.folder.MOST_PLOTS", 0)
+    (tmp_path / "table.csv").write_text(table)
+    assert main(["audit", str(tmp_path / "table.csv"), "--out", str(tmp_path / "out"), *flags.split()]) == 0
+    assert re.search(rf"Run \S+ {said}", " ".join(capsys.readouterr().out.split()))

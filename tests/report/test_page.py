@@ -57,7 +57,7 @@ def test_a_browser_shows_the_verdict_plots_and_failures(here, opened):
     assert page.locator("#concerns li").first.inner_text().startswith("1 cell failed.")
     for words in ("ideal", "predicted, with its 90% range", "speedup to target"):
         assert words in page.locator("#chart").text_content()
-    assert "4 devices process 200 samples/s, 2.0 times as many as one" in page.locator("body").inner_text()
+    assert "4 devices process 200 samples/s, 2.0 times as fast as one" in page.locator("body").inner_text()
     assert "model: [alexnet, inceptionv3]" in page.locator("#gaps").text_content()
     assert page.locator("#about-heavy, #about-diagnosis").count() == 0
     assert "1 cell failed, out of" in page.locator(".checks .failed").last.inner_text()

@@ -6,12 +6,21 @@ from dataclasses import replace
 
 from scalestudy.analysis.batches import BatchLimits
 from scalestudy.analysis.budget import Accountant, BudgetRow, Terms
+from scalestudy.analysis.convergence import ConvergencePoint
 from scalestudy.analysis.forecast.options import POOR_FIT_REASON
 from scalestudy.analysis.forecast.predictions import Prediction
 from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
 from scalestudy.analysis.recommendation import is_clearly_less
 from scalestudy.analysis.scaling import ScalingPoint
-from scalestudy.core.defaults import MOST_LIKELY_EFFICIENCY
+from scalestudy.analysis.soundness import (
+    has_slow_baseline,
+    is_above_baseline,
+    is_too_efficient,
+    is_wasteful,
+    learns_worse,
+    misses_target,
+)
+from scalestudy.core.defaults import LEAST_EFFICIENCY
 from scalestudy.core.grouping import grouped
 from scalestudy.core.words import counted
 from scalestudy.results.doubts import DoubtKind, has_kind
@@ -26,13 +35,15 @@ def budget(
     predicted: Sequence[Prediction],
     limits: Sequence[BatchLimits],
     most_devices: int | None = None,
+    convergence: Sequence[ConvergencePoint] = (),
 ) -> list[BudgetRow]:
     """The rows of budget.csv, by series and scenario. No count above `most_devices` is recommended."""
     points = [point for point in scaling if point.setup.basis.is_real]
     accountant = Accountant(terms, points, limits)
     rows = [*map(accountant.of_point, points), *map(accountant.of_prediction, predicted)]
     judged = []
-    for of_series in map(_with_impossible_ruled_out, grouped(rows, lambda row: row.line)):
+    for billed in grouped(rows, lambda row: row.line):
+        of_series = _with_poor_learning_ruled_out(_with_impossible_ruled_out(billed), convergence)
         measured = [row for row in of_series if not row.is_predicted and _is_usable(row)]
         for line in grouped(of_series, lambda row: row.scenario):
             line.sort(key=lambda row: (row.devices, row.global_batch or 0))
@@ -56,20 +67,44 @@ def is_beyond_critical_batch(row: BudgetRow) -> bool:
 
 def _with_impossible_ruled_out(of_series: list[BudgetRow]) -> list[BudgetRow]:
     """A speed that cannot be true is ruled out, and so are the predictions that were fitted to it."""
-    impossible = [row for row in of_series if not row.is_predicted and _why_impossible(row)]
+    measured = [row for row in of_series if not row.is_predicted]
+    impossible, is_flattered = list(filter(_why_impossible, measured)), has_slow_baseline(measured)
 
     def judged(row: BudgetRow) -> BudgetRow:
         if row.is_predicted and impossible:
             return _ruled_out(row, f"it rests on an unlikely speed on {counted(impossible[0].devices, 'device')}")
-        return _ruled_out(row, _why_impossible(row))
+        flattered = "its efficiency is over a baseline that seems to have been slowed"
+        return _ruled_out(row, _why_impossible(row) or (flattered if is_flattered and is_above_baseline(row) else ""))
 
     return [judged(row) if row.bill.days.is_known else row for row in of_series]
+
+
+def _with_poor_learning_ruled_out(
+    of_series: list[BudgetRow], convergence: Sequence[ConvergencePoint]
+) -> list[BudgetRow]:
+    """A count that was trained, and missed the target or ended worse; and the predictions beyond such a count."""
+
+    def fault_of(row: BudgetRow) -> str:
+        if row.is_predicted or not is_above_baseline(row):
+            return ""
+        if misses_target(row.setup, convergence):
+            return "it misses the target"
+        return "it learns less from the same data" if learns_worse(row.setup, convergence) else ""
+
+    first = min(filter(fault_of, of_series), key=lambda row: row.devices, default=None)
+
+    def why(row: BudgetRow) -> str:
+        if first and row.is_predicted and row.devices >= first.devices:
+            return f"on {counted(first.devices, 'device')} {fault_of(first)}"
+        return fault_of(row)
+
+    return [row if row.is_ruled_out else _ruled_out(row, why(row)) for row in of_series] if first else of_series
 
 
 def _why_impossible(row: BudgetRow) -> str:
     if has_kind(row.doubts, DoubtKind.ABOVE_PEAK):
         return "it rests on a figure above the device's peak"
-    if row.efficiency.value > MOST_LIKELY_EFFICIENCY:
+    if is_too_efficient(row):
         return f"an efficiency of {row.efficiency.value:.0%} is too far above the ideal to be trusted"
     return ""
 
@@ -133,11 +168,11 @@ def _chosen(line: list[BudgetRow], least_efficiency: float, most_devices: int | 
     return min(choices, key=lambda row: row.bill.days.value, default=None)
 
 
-def picks(rows: Sequence[BudgetRow]) -> list[BudgetRow]:
+def picks(rows: Sequence[BudgetRow], least_efficiency: float = LEAST_EFFICIENCY) -> list[BudgetRow]:
     """For each model on the measured hardware, the quickest of its series' recommendations. The best known is first."""
     usable = [row for row in rows if row.scenario == SAME_HARDWARE and _is_usable(row)]
     subjects = sorted(grouped(usable, _subject), key=lambda rivals: -sum(not row.is_predicted for row in rivals))
-    return [pick for rivals in subjects if (pick := _pick(rivals))]
+    return [pick for rivals in subjects if (pick := _pick(rivals, least_efficiency))]
 
 
 def without_pick(rows: Sequence[BudgetRow], picked: Sequence[BudgetRow]) -> list[BudgetRow]:
@@ -151,7 +186,7 @@ def _subject(row: BudgetRow) -> Hashable:
     return row.setup.model, row.setup.sequence_length or row.speed.unit.per_sample, row.device_model
 
 
-def _pick(rivals: list[BudgetRow]) -> BudgetRow | None:
+def _pick(rivals: list[BudgetRow], least_efficiency: float) -> BudgetRow | None:
     """Synthetic data flatters a speed, so it counts only if real data were not measured on several counts."""
     on_real_data = [row for row in rivals if row.setup.data.kind is not DataKind.SYNTHETIC]
     if len({row.devices for row in on_real_data if not row.is_predicted}) > 1:
@@ -167,4 +202,6 @@ def _pick(rivals: list[BudgetRow]) -> BudgetRow | None:
         )
 
     recommended = sorted((row for row in rivals if row.is_recommended), key=lambda row: row.bill.days.value)
+    measured = [row for row in rivals if not row.is_predicted]
+    recommended = [row for row in recommended if not is_wasteful(row, measured, least_efficiency)] or recommended
     return next((row for row in recommended if not is_beaten(row)), next(iter(recommended), None))

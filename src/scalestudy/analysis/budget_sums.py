@@ -31,7 +31,7 @@ class Bill(NamedTuple):
 def length_in(unit: Unit, full_run: FullRun, sequence_length: float | None = None) -> float:
     """How many of a speed's units the full run has. Tokens and samples convert only by a known sequence length."""
     amount, counted_in = full_run.amount, str(full_run.unit)
-    if counted_in == "epochs":
+    if counted_in == "epochs" and unit.name != "epochs":
         if full_run.dataset_samples:
             amount, counted_in = amount * full_run.dataset_samples, "samples"
         elif full_run.dataset_tokens:

@@ -44,6 +44,10 @@ class ScalingPoint(Point):
     figures: Mapping[str, float] = field(default_factory=dict)  # The means of its runs' other figures.
 
     @property
+    def devices(self) -> int:
+        return self.setup.devices
+
+    @property
     def baseline_devices(self) -> int:
         return self.baseline.devices
 

@@ -48,10 +48,12 @@ def check_price(arguments: argparse.Namespace, has_goal: bool) -> None:
         raise StudyError("--price needs the length of the full run; give --tokens, --samples or --epochs")
 
 
-def full_run_without_dataset(arguments: argparse.Namespace) -> FullRun | None:
+def full_run_without_dataset(arguments: argparse.Namespace, are_epochs_timed: bool = False) -> FullRun | None:
     """For a command that has no study to take a goal from, and no dataset to take the size of an epoch from."""
     full_run = full_run_from(arguments)
     check_price(arguments, has_goal=full_run is not None)
-    if full_run and full_run.unit == "epochs" and not (full_run.dataset_samples or full_run.dataset_tokens):
+    if full_run is None or full_run.unit != "epochs" or are_epochs_timed:
+        return full_run
+    if not (full_run.dataset_samples or full_run.dataset_tokens):
         raise StudyError("--epochs needs the size of an epoch; give --dataset-samples or --dataset-tokens")
     return full_run

@@ -44,9 +44,9 @@ def what_if_from(arguments: argparse.Namespace, devices_per_node: int | None = N
     return priced_as_asked(what_if_of(settings, arguments.devices_file))
 
 
-def terms_from(arguments: argparse.Namespace, what_if: WhatIf) -> Terms | None:
+def terms_from(arguments: argparse.Namespace, what_if: WhatIf, are_epochs_timed: bool = False) -> Terms | None:
     """For figures that come without a study, and so without a dataset."""
-    full_run = full_run_without_dataset(arguments)
+    full_run = full_run_without_dataset(arguments, are_epochs_timed)
     return Terms(full_run, what_if) if full_run else None
 
 
@@ -124,7 +124,8 @@ def audit(arguments: argparse.Namespace) -> None:
 
     published, findings = _read(arguments)
     what_if = what_if_from(arguments)
-    findings = replace(findings, terms=terms_from(arguments, what_if))
+    are_epochs_timed = any(point.setup.unit.name == "epochs" for point in findings.scaling)
+    findings = replace(findings, terms=terms_from(arguments, what_if, are_epochs_timed))
     _check_out(arguments.out, arguments.tables, _AUDIT_TABLES)
     findings = audit_findings.completed(findings, published, what_if, arguments.baseline_batch, arguments.parity_margin)
     with_rows = [table.name for table in _TABLES_IF_ANY_ROWS if getattr(findings, table.name)]

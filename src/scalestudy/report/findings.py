@@ -125,12 +125,12 @@ class Findings:
         if self.terms is None:
             return []
         most_devices = None if self.study else max(self.terms.what_if.devices, default=None)
-        return budget(self.terms, self.timed, self.predictions, self.batch, most_devices)
+        return budget(self.terms, self.timed, self.predictions, self.batch, most_devices, self.convergence)
 
     @cached_property
     def picks(self) -> list[BudgetRow]:
         """The row of the budget to choose, for each model."""
-        return picks(self.budget)
+        return picks(self.budget, self.least_efficiency)
 
     @cached_property
     def layouts(self) -> list[LayoutRun]:

@@ -56,4 +56,4 @@ class Notes:
             number = self._of_remarks.setdefault(text, len(self._of_kinds) + len(self._of_remarks) + 1)
             notes.append(Note(number, text))
         link = Markup('<a class="mark" href="#note-{0}" title="{1}">{0}</a>')
-        return Markup(", ").join(link.format(*note) for note in sorted(notes))
+        return Markup(" ").join(link.format(*note) for note in sorted(notes))

@@ -13,6 +13,7 @@ from scalestudy.stats.estimate import Estimate
 Format = Callable[[float], str]
 ABSENT = "\N{EN DASH}"
 UNBOUNDED = "no bound"  # The end of an interval that the data leave open.
+_TIMED_ONE_BY_ONE = {"runs": "a run", "epochs": "an epoch"}
 LEAST_DAYS = 2  # A shorter time is given in hours.
 
 
@@ -30,7 +31,14 @@ def number(value: float | None) -> str:
     return f"{value:,.{max(0, digits)}f}"
 
 
+def is_a_time(unit: Unit) -> bool:
+    """Whether people give its speed as the time of one. Nobody counts runs a second."""
+    return unit.name in _TIMED_ONE_BY_ONE
+
+
 def speed(value: Speed) -> str:
+    if is_a_time(value.unit):
+        return f"{duration(1 / value.per_second.value)} {_TIMED_ONE_BY_ONE[value.unit.name]}"
     return f"{number(value.per_second.value)} {value.unit}/s"
 
 

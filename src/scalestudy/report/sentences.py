@@ -54,6 +54,12 @@ def target_in_words(setup: Setup) -> str:
     return f"{100 * value:g}% {name}" if setup.target.higher_is_better else f"a {name} of {value:g}"
 
 
+def series_words(setup: Setup) -> list[str]:
+    """The parts of its series' name, without the experiment."""
+    words = str(setup.series).removeprefix(f"{setup.experiment}: ").split(", ")
+    return [f"{word} scaling" if word == setup.scaling else word for word in dict.fromkeys(words)]
+
+
 def score_noun(point: ConvergencePoint) -> str:
     return "loss" if point.main_score is point.loss else "accuracy"
 

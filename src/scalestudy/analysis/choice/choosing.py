@@ -2,79 +2,27 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
-from typing import NamedTuple
+from functools import cached_property
 
 from scalestudy.analysis.batches import BatchLimits
 from scalestudy.analysis.budget import BudgetRow
 from scalestudy.analysis.budget_batches import batch_doubts, limits_for
 from scalestudy.analysis.choice.counts import Count, Counts, Line, count_of_option, has_reliable_speed
+from scalestudy.analysis.choice.records import Choice, Drawback, Grounds, PassedOver
 from scalestudy.analysis.convergence import ConvergencePoint
 from scalestudy.analysis.forecast.options import Option
 from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
-from scalestudy.analysis.parity import Parity
 from scalestudy.analysis.recommendation import is_clearly_less
 from scalestudy.analysis.scaling import ScalingPoint
+from scalestudy.analysis.soundness import has_slow_baseline, is_too_efficient, is_wasteful, learns_worse, misses_target
 from scalestudy.core.defaults import MOST_LIKELY_EFFICIENCY
 from scalestudy.core.grouping import by_key, grouped
+from scalestudy.core.keys import SeriesKey
 from scalestudy.results.doubts import Doubt, DoubtKind, each_once, has_kind
 from scalestudy.results.setup import Basis, Setup
 from scalestudy.results.workload import DataKind
 from scalestudy.stats.estimate import Estimate
-
-
-class Grounds(Enum):
-    GOAL = auto()
-    TARGET = auto()
-    SPEED = auto()
-
-
-class Drawback(Enum):
-    """Why a larger count was passed over."""
-
-    MISSES_TARGET = auto()
-    NO_FIGURE = auto()
-    INEFFICIENT = auto()
-    NOT_CLEARLY_EFFICIENT = auto()  # More repeats may show that it is.
-    NO_SOONER = auto()  # It is efficient in training, but start-up and validation take the gain.
-    LEARNS_WORSE = auto()
-    NO_FASTER = auto()
-    UNBELIEVABLE = auto()
-
-
-class PassedOver(NamedTuple):
-    at: Count
-    drawback: Drawback
-
-
-@dataclass(frozen=True, kw_only=True)
-class Choice:
-    grounds: Grounds
-    chosen: Count
-    counts: Sequence[Count]  # Those of one series, in every scenario. `chosen` may be of another.
-    passed_over: Sequence[PassedOver]  # The measured ones of those above the chosen count, as far as was asked.
-    rivals: Sequence[Count]  # The model's other series at the chosen or the next larger count, the fastest first.
-    doubts: tuple[Doubt, ...]  # Those of the chosen count, and of the larger ones.
-    budget_row: BudgetRow | None = None
-
-    @property
-    def measured(self) -> list[Count]:
-        return [count for count in self.counts if not count.is_predicted]
-
-    @property
-    def has_alternatives(self) -> bool:
-        return len({count.devices for count in (self.chosen, *self.measured)}) > 1
-
-    @property
-    def tied_rivals(self) -> list[Count]:
-        """Those that the chosen count is not clearly faster than. The best of many such is flattered by its luck."""
-        speed = self.chosen.speed.per_second
-        alike = (rival for rival in self.rivals if rival.devices == self.chosen.devices and speed.is_known)
-        return [rival for rival in alike if not is_clearly_less(rival.speed.per_second, speed)]
-
-    def gain(self, count: Count) -> Estimate:
-        """The speedup that the choice goes by."""
-        return count.to_target if self.grounds is Grounds.TARGET else count.speedup
+from scalestudy.stats.intervals import ratio
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +61,10 @@ class Chooser:
             return None
         race = max(races, key=lambda race: (sum(option.basis.is_real for option in race), len(race)))
         named = [option for option in race if option.is_largest_efficient or option.is_fastest]
-        best = min(named, key=lambda option: option.devices)
+        most = min(option.devices for option in named)
+        paying = [option for option in race if option.devices < most and option.efficiency >= self.least_efficiency]
+        fewer_first = [*paying, *(option for option in named if option.devices == most)]
+        best = next((option for option in reversed(fewer_first) if self._learns_as_well(option)), race[0])
         measured = [option for option in race if option.basis is not Basis.PREDICTED]
         shown = next(
             (option for option in measured if option.devices >= max(best.devices, _above_baseline(best))), best
@@ -126,9 +77,12 @@ class Chooser:
         choice = self._choice(Grounds.TARGET, chosen, (shown.setup.series, shown.device_model), points)
         return replace(
             choice,
-            passed_over=[PassedOver(count, _drawback_in_race(count, race)) for count, _ in choice.passed_over],
+            passed_over=[_passed_over_in_race(larger, race) for larger in choice.passed_over],
             doubts=each_once(choice.doubts, *(option.doubts for option in (best, *measured))),
         )
+
+    def _learns_as_well(self, option: Option) -> bool:
+        return not (option.is_ruled_out or learns_worse(option.setup, self.convergence))
 
     def _is_contested(self, race: Sequence[Option]) -> bool:
         """Whether the baseline has a time, and a larger count has one too or has missed the target."""
@@ -146,13 +100,11 @@ class Chooser:
         usable = [
             point for point in usable if point.setup.devices <= (self.most_devices or point.setup.devices)
         ] or usable
-        sound = [
-            point
-            for point in usable
-            if _is_believable(point) and not self._learns_worse(point.setup, point.baseline_devices)
-        ]
-        lines = sorted(grouped(sound, lambda point: point.line), key=lambda line: -max(map(_per_second, line)))
+        lines = [sound for line in grouped(usable, lambda point: point.line) if (sound := self._sound_points(line))]
+        sound = [point for line in lines for point in line]
+        lines.sort(key=lambda line: -max(map(_per_second, line)))
         best_of_lines = sorted(map(self._best_of_line, lines), key=lambda point: -_per_second(point))
+        best_of_lines = [point for point in best_of_lines if not is_wasteful(point, sound, self.least_efficiency)]
         if not best_of_lines:
             return None
         best = next((point for point in best_of_lines if not _is_beaten(point, sound)), best_of_lines[0])
@@ -160,24 +112,56 @@ class Chooser:
         shown = best.line if best.line in scaled or not scaled else scaled[0]
         return self._choice(Grounds.SPEED, self.counts.of_point(best), shown, points)
 
+    def _sound_points(self, line: Sequence[ScalingPoint]) -> list[ScalingPoint]:
+        if has_slow_baseline(line):
+            line = [point for point in line if not point.setup.is_baseline]
+        return [
+            point
+            for point in line
+            if self._is_believable(point) and not self._learns_worse(point.setup, point.baseline_devices)
+        ]
+
     def _best_of_line(self, line: Sequence[ScalingPoint]) -> ScalingPoint:
         fewest = min(_devices_of(line))
-
-        worth_it = (point for point in line if point.setup.devices == fewest or self._is_efficient(point.efficiency))
+        worth_it = (point for point in line if point.devices == fewest or self._is_efficient(self._efficiency(point)))
         return max(worth_it, key=_per_second)
+
+    @cached_property
+    def _stand_ins(self) -> dict[Line, ScalingPoint]:
+        """For each series whose baseline has no result or seems slowed, the point to judge the others against."""
+        stand_ins = {}
+        for key, line in by_key(filter(has_reliable_speed, self.points), lambda point: point.line).items():
+            others = [point for point in line if point.devices > point.baseline_devices]
+            if others and (has_slow_baseline(line) or not any(point.efficiency.is_known for point in line)):
+                stand_ins[key] = min(others, key=lambda point: point.setup.size)
+        return stand_ins
+
+    def _efficiency(self, timed: ScalingPoint | Count) -> Estimate:
+        stand_in = self._stand_ins.get(timed.line)
+        if stand_in is None:
+            return timed.efficiency
+        return ratio(timed.speed.per_second, stand_in.speed.per_second).times(stand_in.devices / timed.devices)
+
+    def _is_believable(self, timed: ScalingPoint | Count) -> bool:
+        if has_kind(timed.doubts, DoubtKind.ABOVE_PEAK):
+            return False
+        if timed.line in self._stand_ins:
+            return self._efficiency(timed).value <= MOST_LIKELY_EFFICIENCY
+        return not is_too_efficient(timed)
 
     def _is_efficient(self, efficiency: Estimate) -> bool:
         return (efficiency.low if efficiency.has_interval else efficiency.value) >= self.least_efficiency
 
     def _learns_worse(self, setup: Setup, baseline_devices: int) -> bool:
-        learnt = (
-            point for point in self.convergence if (point.setup.series, point.setup.size) == (setup.series, setup.size)
-        )
-        return any(point.parity is Parity.FAILS for point in learnt) or any(self._batch_doubts(setup, baseline_devices))
+        return learns_worse(setup, self.convergence) or any(self._batch_doubts(setup, baseline_devices))
 
     def _batch_doubts(self, setup: Setup, baseline_devices: int) -> Iterator[Doubt]:
         if setup.global_batch and setup.devices > baseline_devices:
             yield from batch_doubts(setup, setup.devices, setup.global_batch, limits_for(setup, self.limits))
+
+    @cached_property
+    def _by_series(self) -> dict[SeriesKey, list[ScalingPoint]]:
+        return by_key(self.points, lambda point: point.setup.series)
 
     def _choice(self, grounds: Grounds, chosen: Count, line: Line, points: Sequence[ScalingPoint]) -> Choice:
         counts = self.counts.along(line, chosen.global_batch)
@@ -186,7 +170,10 @@ class Chooser:
             return chosen.devices < devices <= (self.most_devices or devices)
 
         # One that has no reliable speed might have been the one to choose, so its doubts count too.
-        larger = [point for point in points if point.line == line and is_larger(point.setup.devices)]
+        # A point without any result has no device model either.
+        of_series = [point for point in self._by_series.get(line[0], []) if point.device_model in (line[1], "")]
+        larger = [point for point in of_series if is_larger(point.devices)]
+        of_baseline = (doubt for point in of_series for doubt in point.doubts if doubt.kind is DoubtKind.ABOVE_IDEAL)
         of_batches = (self._batch_doubts(point.setup, point.baseline_devices) for point in larger)
         passed_over = [count for count in counts if not count.is_predicted and is_larger(count.devices)]
         compared_at = passed_over[0].devices if passed_over and not chosen.is_scaled_up else chosen.devices
@@ -198,34 +185,37 @@ class Chooser:
             grounds=grounds,
             chosen=chosen,
             counts=counts,
-            passed_over=[PassedOver(count, self._drawback(count, chosen)) for count in passed_over],
+            passed_over=[PassedOver(count, self._drawback(count)) for count in passed_over],
             rivals=list(map(self.counts.of_point, rivals)),
-            doubts=each_once(chosen.doubts, *(point.doubts for point in larger), *of_batches),
+            doubts=each_once(chosen.doubts, *(point.doubts for point in larger), *of_batches, of_baseline),
         )
 
-    def _drawback(self, count: Count, chosen: Count) -> Drawback:
-        if not count.efficiency.is_known:
-            return Drawback.NO_FIGURE
-        if not _is_believable(count):
-            return Drawback.UNBELIEVABLE
+    def _drawback(self, count: Count) -> Drawback:
+        efficiency = self._efficiency(count)
+        if misses_target(count.setup, self.convergence):
+            return Drawback.MISSES_TARGET
         if self._learns_worse(count.setup, count.baseline_devices):
             return Drawback.LEARNS_WORSE
-        if self._is_efficient(count.efficiency):
-            return Drawback.NO_FASTER
-        return (
-            Drawback.NOT_CLEARLY_EFFICIENT if count.efficiency.high >= self.least_efficiency else Drawback.INEFFICIENT
-        )
+        if not efficiency.is_known:
+            return Drawback.NO_FIGURE
+        if not self._is_believable(count):
+            return Drawback.UNBELIEVABLE
+        if self._is_efficient(efficiency):
+            return Drawback.UNBELIEVABLE if count.line in self._stand_ins else Drawback.NO_FASTER
+        return Drawback.NOT_CLEARLY_EFFICIENT if efficiency.high >= self.least_efficiency else Drawback.INEFFICIENT
 
 
-def _drawback_in_race(count: Count, race: Sequence[Option]) -> Drawback:
+def _passed_over_in_race(larger: PassedOver, race: Sequence[Option]) -> PassedOver:
+    """What was said of its speed gives way to what its time to target shows."""
+    count = larger.at
     option = next((option for option in race if option.devices == count.devices), None)
-    if option is None:
-        return Drawback.MISSES_TARGET if count.has_missed_target else Drawback.NO_FIGURE
-    if not count.to_target.is_known:
-        return Drawback.NO_FIGURE
+    if count.has_missed_target and option is None:
+        return PassedOver(count, Drawback.MISSES_TARGET)
+    if option is None or not count.to_target.is_known:
+        return PassedOver(count, Drawback.NO_FIGURE)
     if any(other.is_largest_efficient and other.devices >= count.devices for other in race):
-        return Drawback.NO_SOONER
-    return Drawback.NOT_CLEARLY_EFFICIENT if option.may_be_efficient else Drawback.INEFFICIENT
+        return larger if larger.drawback is Drawback.LEARNS_WORSE else PassedOver(count, Drawback.NO_SOONER)
+    return PassedOver(count, Drawback.NOT_CLEARLY_EFFICIENT if option.may_be_efficient else Drawback.INEFFICIENT)
 
 
 def _subject(setup: Setup, device_model: str) -> Hashable:
@@ -244,10 +234,6 @@ def _per_second(point: ScalingPoint) -> float:
 
 def _devices_of(points: Sequence[ScalingPoint]) -> set[int]:
     return {point.setup.devices for point in points}
-
-
-def _is_believable(point: ScalingPoint | Count) -> bool:
-    return not (has_kind(point.doubts, DoubtKind.ABOVE_PEAK) or point.efficiency.value > MOST_LIKELY_EFFICIENCY)
 
 
 def _is_beaten(point: ScalingPoint, others: Sequence[ScalingPoint]) -> bool:

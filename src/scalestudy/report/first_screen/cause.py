@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scalestudy.analysis.choice.choosing import Choice
+from scalestudy.analysis.choice.records import Choice
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.first_screen.verdict import model_name

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
-from scalestudy.analysis.choice.choosing import Choice
 from scalestudy.analysis.choice.counts import Count
+from scalestudy.analysis.choice.records import Choice
 from scalestudy.core.words import counted
 from scalestudy.report.first_screen.shown import in_the_chart, on_another_device, on_same_hardware
 from scalestudy.report.first_screen.verdict import model_name

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scalestudy.analysis.advice.changes import Advice
 from scalestudy.analysis.budget_choice import without_pick
-from scalestudy.analysis.choice.choosing import Choice
+from scalestudy.analysis.choice.records import Choice
 from scalestudy.analysis.nodes.standing import faulty_nodes
 from scalestudy.analysis.open_doubts import Doubted, by_kind_alone
 from scalestudy.analysis.parity import Parity
@@ -19,6 +19,8 @@ from scalestudy.report.sentences import capital
 from scalestudy.results.doubts import OF_SICK_NODES, DoubtKind
 
 _TOLD_APART = (DoubtKind.FAILED, DoubtKind.UNFINISHED)  # The count of such cells is a concern of its own.
+
+_SAME_FIX = Advice("The same fix helps.")
 
 
 class Concern(NamedTuple):
@@ -42,13 +44,19 @@ def concerns(findings: Findings, choices: Sequence[Choice], verdict: Doubted, ro
         for doubt in by_kind_alone(findings.doubts_of([verdict, *rows, *sick]))
         if doubt.kind not in _TOLD_APART or findings.study is None
     ]
-    return [
+    in_order = [
         *_of_missing_results(findings),
         *_of_failed_checks(findings),
         *_of_hardware(findings),
         *(concern for concern in doubts if concern.kind in deciding),
         *_of_learning(findings, choices),
         *(concern for concern in doubts if concern.kind not in deciding),
+    ]
+    return [
+        concern._replace(fix=_SAME_FIX)
+        if concern.fix.words and concern.fix in (earlier.fix for earlier in in_order[:place])
+        else concern
+        for place, concern in enumerate(in_order)
     ]
 
 
@@ -106,4 +114,4 @@ def _has_untested_batch(choice: Choice, findings: Findings) -> bool:
     chosen = choice.chosen
     smallest = min((count.global_batch or 0 for count in choice.measured), default=0)
     is_larger = chosen.is_scaled_up and (chosen.global_batch is None or chosen.global_batch > smallest)
-    return is_larger and Parity.HOLDS not in findings.parity_at(chosen.setup)
+    return is_larger and not findings.parity_at(chosen.setup) & {Parity.HOLDS, Parity.FAILS}

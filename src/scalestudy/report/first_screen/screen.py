@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scalestudy.analysis.batches import BatchLimits
-from scalestudy.analysis.choice.choosing import Choice
+from scalestudy.analysis.choice.records import Choice
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.first_screen import table, verdict
@@ -18,7 +18,7 @@ from scalestudy.report.plots import Plot
 from scalestudy.report.sections.batch import best_known
 
 MOST_WORDS = 120
-_WORDS_OF_HEADINGS = 19  # The most that the headings, the table's key and the links take.
+_WORDS_OF_HEADINGS = 14  # The most that the headings and the links take.
 _WORDS_OF_A_LINK = 2  # To a fix's lines of config, or to its command.
 _MOST_CONCERNS = 3
 
@@ -46,9 +46,13 @@ def first_screen(findings: Findings) -> FirstScreen:
         choices, other_models = [], 0  # Its batches then say more than one speed does.
     said, its_table = _verdict_and_table(findings, choices, limits)
     loss = largest_loss(choices, findings)
-    rows = [count for choice in choices for count in rows_of(choice, choices, findings.focus_devices)]
+    rows = [count for choice in choices for count in rows_of(choice, choices, findings)]
     everything = concerns(findings, choices, said, [*rows, *in_the_chart(choices)])
-    words_left = MOST_WORDS - _WORDS_OF_HEADINGS - len(f"{said} {loss.text if loss else ''}".split())
+    words_left = (
+        MOST_WORDS
+        - _WORDS_OF_HEADINGS
+        - len(f"{said} {loss.text if loss else ''} {its_table.key if its_table else ''}".split())
+    )
     fitting = _fitting(everything, words_left)
     return FirstScreen(
         verdict=said,

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scalestudy.analysis.choice.choosing import Choice, Chooser, Grounds
+from scalestudy.analysis.choice.choosing import Chooser
 from scalestudy.analysis.choice.counts import Count, Counts
+from scalestudy.analysis.choice.records import Choice, Grounds
 from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
 from scalestudy.report.findings import Findings
 
@@ -61,13 +62,15 @@ def in_the_chart(choices: Sequence[Choice]) -> list[Count]:
     ]
 
 
-def rows_of(choice: Choice, among: Sequence[Choice], focus_devices: int | None) -> list[Count]:
+def rows_of(choice: Choice, among: Sequence[Choice], findings: Findings) -> list[Count]:
     """As many counts as the model's share of the table holds. Those that the verdict speaks of go in first."""
     own = on_same_hardware(choice)
     measured, predicted = choice.measured, [count for count in own if count.is_predicted]
-    largest = [count for count in measured if count.devices == focus_devices] or measured[-1:]
+    largest = [count for count in measured if count.devices == findings.focus_devices] or measured[-1:]
     next_larger = [larger.at for larger in choice.passed_over[:1]]
     by_importance = [choice.chosen, *largest, *on_another_device(choice)[-1:], *next_larger, *measured[:1]]
+    if findings.study is None:  # There, a larger count may be just what `--devices` asks about.
+        by_importance += predicted[-1:]
     if len(among) == 1:
         by_importance += [*predicted[-1:], *predicted, *reversed(measured)]
     distinct: dict[object, Count] = {}

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from scalestudy.analysis.batches import batch_in_words
-from scalestudy.analysis.choice.choosing import Choice
 from scalestudy.analysis.choice.counts import Count
+from scalestudy.analysis.choice.records import Choice
 from scalestudy.analysis.convergence import ConvergencePoint
 from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
 from scalestudy.analysis.nodes.standing import Health
@@ -15,10 +15,11 @@ from scalestudy.core.grouping import by_key, grouped
 from scalestudy.report import numbers
 from scalestudy.report.budget_words import layout_of
 from scalestudy.report.findings import Findings
-from scalestudy.report.first_screen.shown import rows_of
+from scalestudy.report.first_screen.shown import on_another_device, rows_of
+from scalestudy.report.first_screen.verdict import model_name
 from scalestudy.report.numbers import ABSENT, Format, exactly
 from scalestudy.report.plots import shortened
-from scalestudy.report.sentences import SCORE_NAMES, capital
+from scalestudy.report.sentences import SCORE_NAMES, capital, series_words, target_in_words
 from scalestudy.results.workload import DataKind
 from scalestudy.stats.estimate import Estimate
 
@@ -44,41 +45,45 @@ class Table(NamedTuple):
     head: list[str]
     groups: list[tuple[str, list[Row]]]  # Each has a label.
 
-    @property
-    def key(self) -> str:
-        """What the marks mean, of those that it has."""
-        rows = [row for _, group in self.groups for row in group]
-        marks = {
-            "~ predicted": any(row.is_predicted for row in rows),
-            "* in doubt": any(row.is_doubted for row in rows),
-        }
-        return "; ".join(mark for mark, is_used in marks.items() if is_used)
+    key: str  # What its marks mean.
 
 
-def _without_empty_columns(head: Sequence[str], groups: list[tuple[str, list[Row]]]) -> Table:
+def _table(head: Sequence[str], groups: list[tuple[str, list[Row]]]) -> Table:
     rows = [row for _, group in groups for row in group]
     kept = [place for place in range(len(head)) if any(row.entries[place].text != ABSENT for row in rows)]
+    all_doubted = all(row.is_doubted for row in rows)  # A mark on every row would say nothing.
+    marks = {
+        "~ predicted": any(row.is_predicted for row in rows),
+        "all in doubt" if all_doubted else "* in doubt": any(row.is_doubted for row in rows),
+    }
+
+    def narrowed(row: Row) -> Row:
+        return row._replace(
+            entries=[row.entries[place] for place in kept], is_doubted=row.is_doubted and not all_doubted
+        )
+
     return Table(
         [head[place] for place in kept],
-        [
-            (shortened(label, _MOST_LETTERS), [row._replace(entries=[row.entries[at] for at in kept]) for row in group])
-            for label, group in groups
-        ],
+        [(shortened(label, _MOST_LETTERS), list(map(narrowed, group))) for label, group in groups],
+        "; ".join(mark for mark, is_used in marks.items() if is_used),
     )
 
 
 def of_choices(choices: Sequence[Choice], findings: Findings) -> Table:
     noun = findings.device_noun
-    units = {_speed_unit(choice.chosen) for choice in choices}
+    units = {_speed_heading(choice.chosen) for choice in choices}
     groups = []
     for choice in choices:
-        for counts in grouped(rows_of(choice, choices, findings.focus_devices), lambda count: count.line):
-            label = _label(counts[0], choice, names_unit=len(units) > 1)
-            groups.append((label, [_row(count, choice) for count in counts]))
+        for counts in grouped(rows_of(choice, choices, findings), lambda count: count.line):
+            label = _label(counts[0], choices, choice, findings)
+            groups.append((label, [_row(count, choice, findings.least_efficiency) for count in counts]))
     has_cost = any(choice.chosen.bill.cost.is_known for choice in choices)
     speed = capital(units.pop()) if len(units) == 1 else "Speed"
     head = [f"{capital(noun)}s", speed, "Speedup", "Its range", "Efficiency", "Speedup to target", "Time"]
-    return _without_empty_columns([*head, "Cost" if has_cost else f"{capital(noun)}-hours"], _priced(groups, has_cost))
+    table = _table([*head, "Cost" if has_cost else f"{capital(noun)}-hours"], _priced(groups, has_cost))
+    if elsewhere := [count for choice in choices for count in on_another_device(choice)]:
+        return table._replace(key=f"{table.key}; speedups on {elsewhere[0].scenario.device} are over its own baseline")
+    return table
 
 
 def _priced(groups: list[tuple[str, list[Row]]], has_cost: bool) -> list[tuple[str, list[Row]]]:
@@ -89,43 +94,52 @@ def _priced(groups: list[tuple[str, list[Row]]], has_cost: bool) -> list[tuple[s
     ]
 
 
-def _speed_unit(count: Count) -> str:
-    return f"{count.setup.as_said(count.speed).unit}/s"
+def _speed_heading(count: Count) -> str:
+    unit = count.setup.as_said(count.speed).unit
+    return f"one {unit.name.removesuffix('s')}" if numbers.is_a_time(unit) else f"{unit}/s"
 
 
-def _label(count: Count, choice: Choice, names_unit: bool) -> str:
+def _label(count: Count, choices: Sequence[Choice], choice: Choice, findings: Findings) -> str:
     setup = count.setup
-    parts = [
-        str(setup.series)
-        .removeprefix(f"{setup.experiment}: ")
-        .replace(f", {setup.scaling}", f", {setup.scaling} scaling")
-    ]
+    parts = series_words(setup)
     if choice.budget_row and count.line == choice.chosen.line and (layout := layout_of(choice.budget_row)):
-        parts = [f"{setup.model}: on {choice.chosen.devices:,}, {layout}"]
+        parts = [f"{model_name(choice, choices)}: on {choice.chosen.devices:,}, {layout}"]
         if batch := choice.budget_row.global_batch:
             parts.append(f"a global batch of {batch_in_words(batch, setup)}")
+    if not findings.study and count.device_model and count.device_model not in ", ".join(parts):
+        parts.append(f"on {count.device_model}")
     if setup.data.kind is DataKind.SYNTHETIC:
         parts.append(str(setup.data.kind))
-    if names_unit:
-        parts.append(f"in {_speed_unit(count)}")
+    if setup.target:
+        parts.append(f"to {target_in_words(setup)}")
+    if len({_speed_heading(other.chosen) for other in choices}) > 1:
+        parts.append(_speed_heading(count))
     return ", ".join(parts)
 
 
-def _row(count: Count, choice: Choice) -> Row:
+def _row(count: Count, choice: Choice, least_efficiency: float) -> Row:
     def entry(estimate: Estimate, write: Format, exact: Callable[[Estimate], str] = exactly) -> Entry:
         if not estimate.is_known:
             return Entry(ABSENT)
         return Entry(f"{'~' if count.is_predicted else ''}{write(estimate.value)}", exact(estimate))
 
-    speedup, bill = count.speedup, count.bill
+    def write_speed(per_second: float) -> str:
+        return numbers.duration(1 / per_second) if numbers.is_a_time(said.unit) else numbers.number(per_second)
+
+    def write_efficiency(share: float) -> str:
+        """One that is just below the bar is not rounded up to it."""
+        is_at_bar = share < least_efficiency and numbers.percent(share) == numbers.percent(least_efficiency)
+        return f"{math.floor(1000 * share) / 10}%" if is_at_bar else numbers.percent(share)
+
+    said, speedup, bill = count.setup.as_said(count.speed), count.speedup, count.bill
     has_range = speedup.low < speedup.high
     devices = f"{count.devices:,}" if count.scenario == SAME_HARDWARE else f"{count.devices:,} x {count.scenario}"
     entries = [
         Entry(devices, f"a global batch of {count.global_batch:,.0f}" if count.global_batch else ""),
-        entry(count.setup.as_said(count.speed).per_second, numbers.number),
+        entry(said.per_second, write_speed),
         entry(speedup, numbers.times),
         Entry(" to ".join(numbers.factor_ends(speedup)) if has_range else ABSENT),
-        entry(count.efficiency, numbers.percent, lambda share: exactly(share.times(100), "%")),
+        entry(count.efficiency, write_efficiency, lambda share: exactly(share.times(100), "%")),
         Entry("missed") if count.has_missed_target else entry(count.to_target, numbers.times),
         entry(bill.days, numbers.wall_time, lambda days: exactly(days, " days")),
         entry(bill.device_hours, numbers.three_digits),
@@ -153,7 +167,7 @@ def of_nodes(findings: Findings) -> Table:
             Row(list(map(Entry, row)), is_doubted=bool(node.doubts)) for node, row in zip(nodes, figures, strict=True)
         ]
         groups.append((series, rows))
-    return _without_empty_columns(["Node", "Verdict", "Samples/s", "Of the median node", "Of the median link"], groups)
+    return _table(["Node", "Verdict", "Samples/s", "Of the median node", "Of the median link"], groups)
 
 
 def of_scores(points: Sequence[ConvergencePoint]) -> Table:
@@ -171,7 +185,7 @@ def of_scores(points: Sequence[ConvergencePoint]) -> Table:
         rows.append(Row(list(map(Entry, texts)), is_doubted=bool(point.score_doubts)))
     score_name = capital(SCORE_NAMES.get(shown[0].main_score.name, "score"))
     head = ["Global batch", "Devices", score_name, "As good as the baseline"]
-    return _without_empty_columns(head, [(str(shown[0].setup.family), rows)])
+    return _table(head, [(str(shown[0].setup.family), rows)])
 
 
 def _standing(point: ConvergencePoint) -> tuple[int, float]:
@@ -197,4 +211,4 @@ def of_network(findings: Findings) -> Table:
             for path in paths
         ]
         groups.append((sync, rows))
-    return _without_empty_columns(["Devices", "Nodes", "Latency (ms)", "Gradients (MB/s)"], groups)
+    return _table(["Devices", "Nodes", "Latency (ms)", "Gradients (MB/s)"], groups)

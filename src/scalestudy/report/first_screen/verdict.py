@@ -4,17 +4,27 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from scalestudy.analysis.batches import BatchLimits, batch_in_words
-from scalestudy.analysis.choice.choosing import Choice, Drawback, Grounds, PassedOver
 from scalestudy.analysis.choice.counts import Count
+from scalestudy.analysis.choice.records import Choice, Drawback, Grounds, PassedOver
 from scalestudy.analysis.nodes.standing import Health, faulty_nodes
 from scalestudy.core.grouping import by_key
 from scalestudy.core.host_lists import host_list
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.numbers import factor, factor_ends, megabytes, percent, speed, three_digits, wall_time
+from scalestudy.report.numbers import (
+    factor,
+    factor_ends,
+    is_a_time,
+    is_known,
+    megabytes,
+    percent,
+    speed,
+    three_digits,
+    wall_time,
+)
 from scalestudy.report.plots import shortened
 from scalestudy.report.sections.nodes import FEWEST_TO_COMPARE, worst_standings
-from scalestudy.report.sentences import in_a_list, score_noun, short_name, target_in_words
+from scalestudy.report.sentences import in_a_list, score_noun, series_words, target_in_words
 from scalestudy.results.doubts import Doubt, DoubtKind, each_once
 
 _MOST_KINDS = 2  # Of doubt, that the verdict names.
@@ -73,7 +83,11 @@ def model_name(choice: Choice, among: Sequence[Choice]) -> str:
     model = choice.chosen.setup.model
     of_namesakes = [details(other) for other in among if other.chosen.setup.model == model]
     telling = [detail for place, detail in enumerate(details(choice)) if len({of[place] for of in of_namesakes}) > 1]
-    return " ".join(filter(None, [shortened(model, _MOST_LETTERS), *telling]))
+    short = shortened(model, _MOST_LETTERS)
+    namesakes = {
+        other.chosen.setup.model for other in among if shortened(other.chosen.setup.model, _MOST_LETTERS) == short
+    }
+    return " ".join(filter(None, [short if len(namesakes) == 1 else model, *telling]))
 
 
 class _Wording:
@@ -88,14 +102,16 @@ class _Wording:
         return model_name(choice, self._choices)
 
     def _name_and_set_up(self, choice: Choice) -> str:
-        """Which of its series is meant, if that matters and can be said in a few words."""
+        """With the words that tell its series from the model's others, if they are few."""
         chosen = choice.chosen
-        if not choice.rivals or (choice.has_alternatives and not chosen.is_scaled_up):
-            return self._name(choice)
-        name = short_name(chosen, [chosen, *choice.rivals])
-        return (
-            name if name.startswith(f"{chosen.setup.model} ") and len(name) < 2 * _MOST_LETTERS else self._name(choice)
-        )
+        of_rivals = [series_words(rival.setup) for rival in choice.rivals]
+        telling = [word for word in series_words(chosen.setup) if any(word not in words for words in of_rivals)]
+        if chosen.devices == 1:
+            telling = [
+                word for word in telling if word not in (str(chosen.setup.algorithm), f"{chosen.setup.scaling} scaling")
+            ]
+        set_up = ", ".join(telling)
+        return f"{self._name(choice)} ({set_up})" if 0 < len(set_up) <= _MOST_LETTERS else self._name(choice)
 
     def on_one_count(self) -> str:
         choice = self._choices[0]
@@ -104,7 +120,7 @@ class _Wording:
         if choice.grounds is Grounds.GOAL:
             return f"{subject} takes {self._full_run(choice)}"
         best = f", in the fastest of {len(choice.rivals) + 1:,} set-ups" if choice.rivals else ""
-        return f"{subject} processes {speed(chosen.setup.as_said(chosen.speed))}{best}"
+        return f"{subject} {_does(chosen)}{best}"
 
     def for_one_model(self) -> str:
         choice = self._choices[0]
@@ -131,17 +147,16 @@ class _Wording:
         if choice.grounds is Grounds.TARGET:
             target = target_in_words(count.setup)
             return f"it reaches {target} {factor(count.to_target.value)} times as fast as {baseline}"
-        rate = speed(count.setup.as_said(count.speed))
         if not count.speedup.is_known:
-            return f"it processes {rate}"
-        return f"it processes {rate}, {factor(count.speedup.value)} times as many as {baseline}"
+            return f"it {_does(count)}"
+        return f"it {_does(count)}, {factor(count.speedup.value)} times as fast as {baseline}"
 
     def _why_not(self, choice: Choice, larger: PassedOver) -> str:
         if larger.drawback in _DRAWBACKS:
             return _DRAWBACKS[larger.drawback]
         gain, least = choice.gain(larger.at).value, percent(self._least)
         is_open = larger.drawback is Drawback.NOT_CLEARLY_EFFICIENT
-        if choice.chosen.is_scaled_up:
+        if choice.chosen.is_scaled_up or not is_known(gain):
             in_that = " at that" if choice.grounds is Grounds.TARGET else ""
             return f"is {'not clearly' if is_open else 'less than'} {least} efficient{in_that}"
         verb = f"reaches {target_in_words(larger.at.setup)}" if choice.grounds is Grounds.TARGET else "is"
@@ -161,8 +176,8 @@ class _Wording:
             return f"{run}, the most that were measured" if all(map(self._is_largest_measured, self._choices)) else run
         if drawbacks & _DRAWBACKS.keys():
             return f"{run}: more are not clearly worth it"
-        bound = f", up to {self._findings.focus_devices:,}," if self._findings.focus_devices else ""
-        return f"{run}: the most{bound} that are shown to be {percent(self._least)} efficient"
+        bound = f" (up to {self._findings.focus_devices:,})" if self._findings.focus_devices else ""
+        return f"{run}, as more{bound} are not shown to be {percent(self._least)} efficient"
 
     def _is_largest_measured(self, choice: Choice) -> bool:
         of_model = (point for point in self._findings.timed if point.setup.model == choice.chosen.setup.model)
@@ -190,6 +205,8 @@ class _Wording:
                 if drawback is Drawback.NOT_CLEARLY_EFFICIENT:
                     whose = f"{self._name(choice)}'s" if self._choices[1:] else "the"
                     return _sentence(f"More repeats may change that, as {_between(whose, choice, count)}", doubts)
+        if (imported := self._findings.imported) and imported.unread:
+            return _sentence(f"That may change, as {counted(len(imported.unread), 'run')} could not be read", doubts)
         if doubts or not gains:
             return _sentence("That is not certain", doubts)
         if tied := sum(len(choice.tied_rivals) for choice in self._choices):
@@ -211,6 +228,11 @@ class _Wording:
             count = choice.passed_over[0].at
         gain = choice.gain(count)
         return f": {_between('the', choice, count)}" if gain.low < gain.high else ""
+
+
+def _does(count: Count) -> str:
+    said = count.setup.as_said(count.speed)
+    return f"takes {speed(said)}" if is_a_time(said.unit) else f"processes {speed(said)}"
 
 
 def _between(whose: str, choice: Choice, count: Count) -> str:

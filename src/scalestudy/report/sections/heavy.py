@@ -130,7 +130,7 @@ def _why_none(findings: Findings) -> str:
 
 
 SECTION = Section(
-    "Does that hold for a communication-heavy model?",
+    "Does the speedup hold for a communication-heavy model?",
     headline=headline,
     rows=_rows,
     topic="A communication-heavy model",

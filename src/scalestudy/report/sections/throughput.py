@@ -16,7 +16,7 @@ from scalestudy.core.measures import Measure
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.headline_points import largest_speedups, strong_scaling
-from scalestudy.report.numbers import factor, number, percent, speed, whole, with_interval
+from scalestudy.report.numbers import factor, is_a_time, number, percent, speed, whole, with_interval
 from scalestudy.report.plots import COLOURS, GUIDE, Plot, device_axis, draw_estimates, look, shortened
 from scalestudy.report.section import Headline, Section, not_measured
 from scalestudy.report.sentences import Answer, short_name, spanned, where
@@ -91,10 +91,11 @@ def _of_one_scaling(points: list[ScalingPoint], findings: Findings) -> str:
 
 def _speedup(point: ScalingPoint, among: list[ScalingPoint], noun: str) -> str:
     setup = point.setup
+    verb = "take" if is_a_time(setup.unit) else "process"
     baseline = f"one {noun}" if point.baseline_devices == 1 else counted(point.baseline_devices, noun)
     text = (
-        f"for {short_name(point, among)}, {counted(setup.devices, noun)} process {speed(setup.as_said(point.speed))}, "
-        f"{factor(point.speedup.value)} times as many as {baseline}"
+        f"for {short_name(point, among)}, {counted(setup.devices, noun)} {verb} {speed(setup.as_said(point.speed))}, "
+        f"{factor(point.speedup.value)} times as fast as {baseline}"
     )
     if setup.scaling in (Scaling.FIXED, Scaling.MIXED):
         text += f" (batches of {Baseline.of(setup).size_in_words} against {point.baseline.size_in_words})"
@@ -218,6 +219,8 @@ def _scaling_figure(lines: list[Line]) -> Figure:
 
 def _title(findings: Findings) -> str:
     units = {str(point.setup.as_said(point.speed).unit) for point in findings.timed}
+    if any(is_a_time(point.setup.unit) for point in findings.timed):
+        return ""
     return f"How many more {units.pop()} a second?" if len(units) == 1 else ""
 
 

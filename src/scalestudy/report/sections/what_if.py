@@ -108,8 +108,13 @@ def _speedup(prediction: Prediction, among: list[Prediction]) -> str:
 
 
 def _rows(findings: Findings) -> Sequence[Prediction]:
-    """Beside some figures, the table also says what could not be predicted."""
-    return findings.predictions if _made(findings) else []
+    """Beside some figures, the table has each series' first prediction that was refused for each reason."""
+    refused = (prediction for prediction in findings.predictions if not prediction.speed.is_known)
+    told = {
+        id(first) for first, *_ in grouped(refused, lambda prediction: (prediction.line, prediction.doubts[0].kind))
+    }
+    rows = [prediction for prediction in findings.predictions if prediction.speed.is_known or id(prediction) in told]
+    return rows if _made(findings) else []
 
 
 def plots(findings: Findings) -> Iterator[Plot]:
