@@ -266,6 +266,7 @@ EPOCH_TIMES = "GPUs,Epoch time (s)\n1,1000\n2,520\n4,300\n8,250\n"
         (STARTS_HIGH, "--samples 1e9", "on 4 devices"),
         (FALLS_BACK, "--baseline-devices 8", "on 4 devices"),
         (FALLS_BACK, "--baseline-devices 8 --samples 1e9", "on 4 devices"),
+        (HEAD + speeds("ring", {1: 100, 4: 150, 8: 200, 16: 390}), "--baseline-devices 8", "on 16 devices"),
         (SLOW_BASELINE, "", r"on 8 devices.* in doubt \(above ideal"),
         (COLLAPSES, "", "on 256 devices.* on 1,024 it learns less"),
         (COLLAPSES, "--samples 1e8", "on 256 devices"),

@@ -1,6 +1,6 @@
 """Reasons not to recommend a device count, whatever its efficiency says. The budget and the verdict share them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
 
 from scalestudy.analysis.convergence import ConvergencePoint
@@ -17,6 +17,9 @@ _FAR_BELOW_PARITY = 4  # In margins. One run has no interval, but noise does not
 
 class Timed(Protocol):
     """A series on one number of devices."""
+
+    @property
+    def line(self) -> Hashable: ...
 
     @property
     def devices(self) -> int: ...
@@ -47,11 +50,17 @@ def has_slow_baseline(line: Iterable[Timed]) -> bool:
 
 
 def is_wasteful(timed: Timed, rivals: Sequence[Timed], least_efficiency: float) -> bool:
-    """A series that starts on many devices is efficient against itself. So it is set against the model's fewest."""
+    """A series that starts on many devices is efficient against itself. So it is set against the model's fewest.
+
+    That is not done if it ran on so few itself, since its higher baseline was then asked for.
+    """
     fewest = min((rival.devices for rival in rivals), default=timed.devices)
+    at_fewest = [rival for rival in rivals if rival.devices == fewest]
     if fewest >= min(timed.devices, timed.baseline_devices or timed.devices):
         return False
-    best = max(rival.speed.per_second.value for rival in rivals if rival.devices == fewest)
+    if any(rival.line == timed.line for rival in at_fewest):
+        return False
+    best = max(rival.speed.per_second.value for rival in at_fewest)
     return timed.speed.per_second.value / timed.devices < least_efficiency * best / fewest
 
 

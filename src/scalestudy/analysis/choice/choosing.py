@@ -104,7 +104,8 @@ class Chooser:
         sound = [point for line in lines for point in line]
         lines.sort(key=lambda line: -max(map(_per_second, line)))
         best_of_lines = sorted(map(self._best_of_line, lines), key=lambda point: -_per_second(point))
-        best_of_lines = [point for point in best_of_lines if not is_wasteful(point, sound, self.least_efficiency)]
+        thrifty = [point for point in best_of_lines if not is_wasteful(point, sound, self.least_efficiency)]
+        best_of_lines = thrifty or best_of_lines
         if not best_of_lines:
             return None
         best = next((point for point in best_of_lines if not _is_beaten(point, sound)), best_of_lines[0])

@@ -227,7 +227,9 @@ class _Wording:
         if not count.is_scaled_up and choice.passed_over:
             count = choice.passed_over[0].at
         gain = choice.gain(count)
-        return f": {_between('the', choice, count)}" if gain.low < gain.high else ""
+        return (
+            f": {_between('the', choice, count)}" if gain.low < gain.high and len(set(factor_ends(gain))) == 2 else ""
+        )
 
 
 def _does(count: Count) -> str:
