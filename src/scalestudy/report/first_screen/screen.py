@@ -7,13 +7,14 @@ from scalestudy.analysis.batches import BatchLimits
 from scalestudy.analysis.choice.records import Choice
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
-from scalestudy.report.first_screen import table, verdict
+from scalestudy.report.first_screen import without_choice
 from scalestudy.report.first_screen.cause import LargestLoss, largest_loss
 from scalestudy.report.first_screen.chart import chart
+from scalestudy.report.first_screen.choice_table import table_of_choices
 from scalestudy.report.first_screen.concerns import Concern, concerns
 from scalestudy.report.first_screen.shown import in_the_chart, rows_of, shown_choices
 from scalestudy.report.first_screen.table import Table
-from scalestudy.report.first_screen.verdict import Verdict
+from scalestudy.report.first_screen.verdict import Verdict, verdict_on_choices
 from scalestudy.report.plots import Plot
 from scalestudy.report.sections.batch import best_known
 
@@ -80,14 +81,14 @@ def _verdict_and_table(
     findings: Findings, choices: Sequence[Choice], limits: BatchLimits | None
 ) -> tuple[Verdict, Table | None]:
     if findings.only_judges_nodes:
-        return verdict.on_nodes(findings), table.of_nodes(findings)
+        return without_choice.verdict_on_nodes(findings), without_choice.table_of_nodes(findings)
     if choices:
-        return verdict.on_choices(choices, findings), table.of_choices(choices, findings)
+        return verdict_on_choices(choices, findings), table_of_choices(choices, findings)
     if limits:
-        return verdict.on_batches(limits, findings), table.of_scores(limits.points)
+        return without_choice.verdict_on_batches(limits, findings), without_choice.table_of_scores(limits.points)
     if any(path.bytes_per_second.is_known for path in findings.network) and not findings.timed:
-        return verdict.on_network(findings), table.of_network(findings)
-    return verdict.on_nothing(findings), None
+        return without_choice.verdict_on_network(findings), without_choice.table_of_network(findings)
+    return without_choice.verdict_on_nothing(findings), None
 
 
 def _fitting(all_concerns: Sequence[Concern], words_left: int) -> int:

@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from scalestudy.analysis.batches import BatchLimits, batch_in_words
+from scalestudy.analysis.batches import batch_in_words
 from scalestudy.analysis.choice.counts import Count
 from scalestudy.analysis.choice.records import Choice, Drawback, Grounds, PassedOver
-from scalestudy.analysis.nodes.standing import Health, faulty_nodes
 from scalestudy.core.grouping import by_key
-from scalestudy.core.host_lists import host_list
 from scalestudy.core.words import counted
 from scalestudy.report.findings import Findings
 from scalestudy.report.numbers import (
@@ -16,19 +14,17 @@ from scalestudy.report.numbers import (
     factor_ends,
     is_a_time,
     is_known,
-    megabytes,
     percent,
     speed,
     three_digits,
     wall_time,
 )
 from scalestudy.report.plots import shortened
-from scalestudy.report.sections.nodes import FEWEST_TO_COMPARE, worst_standings
-from scalestudy.report.sentences import in_a_list, score_noun, series_words, target_in_words
+from scalestudy.report.sentences import in_a_list, series_words, target_in_words
 from scalestudy.results.doubts import Doubt, DoubtKind, each_once
 
 _MOST_KINDS = 2  # Of doubt, that the verdict names.
-_MOST_LETTERS = 40  # Of a model's name.
+MOST_LETTERS = 40  # Of a model's name.
 
 # Those that are not about efficiency.
 _DRAWBACKS = {
@@ -50,17 +46,17 @@ class Verdict(NamedTuple):
         return f"{self.what_to_run} {self.how_sure}"
 
 
-def on_choices(choices: Sequence[Choice], findings: Findings) -> Verdict:
+def verdict_on_choices(choices: Sequence[Choice], findings: Findings) -> Verdict:
     wording = _Wording(choices, findings)
     doubts = each_once(*(choice.doubts for choice in choices))
     if not any(choice.has_alternatives for choice in choices):
         how_sure = f"No other number of {findings.device_noun}s has a reliable speed, so nothing shows how many to use"
-        return Verdict(f"{wording.on_one_count()}.", _sentence(how_sure, doubts, but=DoubtKind.ONE_REPEAT), doubts)
+        return Verdict(f"{wording.on_one_count()}.", with_doubts(how_sure, doubts, but=DoubtKind.ONE_REPEAT), doubts)
     what_to_run = wording.for_one_model() if len(choices) == 1 else wording.for_several_models()
     return Verdict(f"{what_to_run}.", wording.how_sure(doubts), doubts)
 
 
-def _sentence(how_sure: str, doubts: Iterable[Doubt], but: DoubtKind | None = None) -> str:
+def with_doubts(how_sure: str, doubts: Iterable[Doubt], but: DoubtKind | None = None) -> str:
     """No verdict rests on a doubted figure without saying so. The sentence itself already tells of the kind `but`."""
     kinds = list(dict.fromkeys(doubt.kind.words for doubt in doubts if doubt.kind is not but))
     if not kinds:
@@ -83,9 +79,9 @@ def model_name(choice: Choice, among: Sequence[Choice]) -> str:
     model = choice.chosen.setup.model
     of_namesakes = [details(other) for other in among if other.chosen.setup.model == model]
     telling = [detail for place, detail in enumerate(details(choice)) if len({of[place] for of in of_namesakes}) > 1]
-    short = shortened(model, _MOST_LETTERS)
+    short = shortened(model, MOST_LETTERS)
     namesakes = {
-        other.chosen.setup.model for other in among if shortened(other.chosen.setup.model, _MOST_LETTERS) == short
+        other.chosen.setup.model for other in among if shortened(other.chosen.setup.model, MOST_LETTERS) == short
     }
     return " ".join(filter(None, [short if len(namesakes) == 1 else model, *telling]))
 
@@ -111,7 +107,7 @@ class _Wording:
                 word for word in telling if word not in (str(chosen.setup.algorithm), f"{chosen.setup.scaling} scaling")
             ]
         set_up = ", ".join(telling)
-        return f"{self._name(choice)} ({set_up})" if 0 < len(set_up) <= _MOST_LETTERS else self._name(choice)
+        return f"{self._name(choice)} ({set_up})" if 0 < len(set_up) <= MOST_LETTERS else self._name(choice)
 
     def on_one_count(self) -> str:
         choice = self._choices[0]
@@ -189,9 +185,9 @@ class _Wording:
 
     def how_sure(self, doubts: Sequence[Doubt]) -> str:
         if self._findings.is_unfinished:
-            return _sentence("That may change, as the study is not finished", doubts, but=DoubtKind.UNFINISHED)
+            return with_doubts("That may change, as the study is not finished", doubts, but=DoubtKind.UNFINISHED)
         if self._is_predicted:
-            return _sentence(f"That is a prediction, not a measurement{self._range()}", doubts)
+            return with_doubts(f"That is a prediction, not a measurement{self._range()}", doubts)
         gains = [
             choice.gain(count)
             for choice in self._choices
@@ -199,16 +195,18 @@ class _Wording:
             if count.is_scaled_up and choice.gain(count).is_known
         ]
         if not all(gain.has_interval for gain in gains):
-            return _sentence("That is not certain, as a single run cannot show the noise", doubts, DoubtKind.ONE_REPEAT)
+            return with_doubts(
+                "That is not certain, as a single run cannot show the noise", doubts, DoubtKind.ONE_REPEAT
+            )
         for choice in self._choices:
             for count, drawback in choice.passed_over:
                 if drawback is Drawback.NOT_CLEARLY_EFFICIENT:
                     whose = f"{self._name(choice)}'s" if self._choices[1:] else "the"
-                    return _sentence(f"More repeats may change that, as {_between(whose, choice, count)}", doubts)
+                    return with_doubts(f"More repeats may change that, as {_between(whose, choice, count)}", doubts)
         if (imported := self._findings.imported) and imported.unread:
-            return _sentence(f"That may change, as {counted(len(imported.unread), 'run')} could not be read", doubts)
+            return with_doubts(f"That may change, as {counted(len(imported.unread), 'run')} could not be read", doubts)
         if doubts or not gains:
-            return _sentence("That is not certain", doubts)
+            return with_doubts("That is not certain", doubts)
         if tied := sum(len(choice.tied_rivals) for choice in self._choices):
             others = "another set-up is" if tied == 1 else f"{tied:,} other set-ups are"
             return f"Repeats confirm the count, but {others} as fast within the noise, and the best may just be lucky."
@@ -241,62 +239,3 @@ def _between(whose: str, choice: Choice, count: Count) -> str:
     low, high = factor_ends(choice.gain(count))
     to_target = " to target" if choice.grounds is Grounds.TARGET else ""
     return f"{whose} speedup{to_target} on {count.devices:,} lies between {low} and {high}"
-
-
-def on_nodes(findings: Findings) -> Verdict:
-    standings = worst_standings(findings)
-    healthy = sum(standing.verdict is Health.HEALTHY for standing in standings)
-    what_to_run = f"{healthy:,} of {counted(len(standings), 'node')} {'is' if healthy == 1 else 'are'} healthy"
-    if faulty := faulty_nodes(standings):
-        what_to_run += f"; keep jobs off the faulty ones with `--exclude={host_list(faulty)}`"
-    if findings.is_unfinished:
-        how_sure = "That may change, as the study is not finished."
-    elif len(standings) < FEWEST_TO_COMPARE:
-        how_sure = "That is not certain, as it takes three nodes to tell whose link is slow."
-    elif kinds := dict.fromkeys(kind for standing in standings for kind in standing.doubts.split()):
-        how_sure = f"That is not certain; some figures are in doubt ({', '.join(kinds).replace('_', ' ')})."
-    else:
-        how_sure = "Each node is set beside the others, so a fault that all of them share does not show."
-    return Verdict(f"{what_to_run}.", how_sure)
-
-
-def on_batches(limits: BatchLimits, findings: Findings) -> Verdict:
-    bracket = limits.any_recipe if limits.any_recipe.holds else limits.unchanged
-    setup, score = limits.setup, score_noun(limits.points[0])
-    holds = batch_in_words(bracket.holds or limits.baseline_batch, setup)
-    what_to_run = f"Keep the global batch of {shortened(setup.model, _MOST_LETTERS)} at {holds} or below"
-    if bracket.fails:
-        what_to_run += f": at {batch_in_words(bracket.fails, setup)} its {score} is worse"
-    else:
-        what_to_run += f": no larger one is shown to keep its {score}"
-    doubts = each_once(limits.doubts, *(point.score_doubts for point in limits.points))
-    if findings.is_unfinished:
-        how_sure = "That may change, as the study is not finished"
-    else:
-        how_sure = f"No speedup was measured, so nothing shows how many {findings.device_noun}s to use"
-    return Verdict(f"{what_to_run}.", _sentence(how_sure, doubts), doubts)
-
-
-def on_network(findings: Findings) -> Verdict:
-    slowest = min(findings.network, key=lambda path: path.bytes_per_second.value)
-    subject = "The slowest sync" if findings.network[1:] else "The sync"
-    rate, devices = megabytes(slowest.bytes_per_second.value), counted(slowest.devices, findings.device_noun)
-    how_sure = f"No model was timed, so nothing shows how many {findings.device_noun}s to use"
-    return Verdict(
-        f"{subject} moves {rate} MB of gradients a second among {devices}.",
-        _sentence(how_sure, slowest.doubts),
-        slowest.doubts,
-    )
-
-
-def on_nothing(findings: Findings) -> Verdict:
-    doubts = each_once(*(point.doubts for point in (*findings.timed, *findings.convergence)))
-    if any(point.unreliable for point in findings.timed):
-        why = "The timings are unreliable."
-    elif findings.is_unfinished:
-        why = "The study is not finished."
-    elif any(point.speed.is_known for point in findings.timed):
-        why = "The speeds are too high to be trusted."
-    else:
-        why = "No run has a speed."
-    return Verdict("Nothing can be recommended yet.", why, doubts)
