@@ -7,7 +7,7 @@ from scalestudy.launch import processes
 from scalestudy.store.attempts import Attempt
 
 LINGERS = """#!/bin/sh
-trap 'sleep {seconds}; touch "$1/tidied"; exit' TERM
+trap 'sleep {seconds} && touch "$1/tidied"; exit' TERM
 touch "$1/started"
 sleep 60 &
 wait

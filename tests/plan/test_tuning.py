@@ -93,7 +93,7 @@ def test_a_tuned_baseline_that_loses_on_fresh_seeds_does_not_flatter_the_first_s
     assert point["speedup_to_target_low"] > 1
     printed, page = capsys.readouterr().out, Page.at(folder.report)
     assert "Run lenet on 1 device" in printed
-    assert re.search(r"\n +2 .* 1\.00x \*\n", printed)
+    assert re.search(r"\n +2 .* 1\.00x\n", printed)
     assert "the configured baseline (1 x 32, tuned rate) was sooner, and over it the speedup is 1.00." in page.text
     assert "inconclusive Sooner at the target — no gain beyond the noise" in page.part("checks")
 
