@@ -108,7 +108,7 @@ class Observer:
             return RunningJob(job)
         attempt = stored.attempts[-1]
         if not attempt.provenance:  # That is written as soon as the cell has the machine.
-            return RunningJob(job, "once another study's cell has ended")
+            return RunningJob(job, "as soon as it has the machine")
         return RunningJob(job, stored.progress, attempt.started)
 
 
