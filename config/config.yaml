@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=config.schema.json
-# The default study: under five minutes on two cores, with no dataset download. README.md here lists every key.
+# The default study: about five minutes on two cores, with no dataset download. README.md here lists every key.
 name: demo
 
 hardware:
