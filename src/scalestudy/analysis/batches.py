@@ -69,6 +69,11 @@ class BatchLimits:
         return self.noise_scale * self.setup.tokens_per_sample
 
     @property
+    def widest_bracket(self) -> Bracket:
+        """That of the best recipe; or of the unchanged one, if no other was tried."""
+        return self.any_recipe if self.any_recipe.holds else self.unchanged
+
+    @property
     def baseline_batch(self) -> int:
         return self.setup.global_batch or 0
 

@@ -57,7 +57,7 @@ def _bounds(limits: BatchLimits, setup: Setup) -> Iterator[_Bound]:
         yield bound(critical.value, "the critical batch of about {}")
     elif critical.value == 0 and critical.high < math.inf:
         yield bound(critical.high, "the critical batch, which is below {}")
-    bracket = limits.any_recipe if limits.any_recipe.holds else limits.unchanged
+    bracket = limits.widest_bracket
     if bracket.holds and bracket.fails:
         fails = batch_in_words(round(bracket.fails * scale), setup)
         yield bound(bracket.fails - 1, f"what keeps parity, which failed at {fails}", advised=bracket.holds)

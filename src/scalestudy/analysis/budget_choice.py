@@ -15,6 +15,7 @@ from scalestudy.analysis.scaling import ScalingPoint
 from scalestudy.analysis.soundness import (
     has_slow_baseline,
     is_above_baseline,
+    is_clearly_efficient,
     is_too_efficient,
     is_wasteful,
     learns_worse,
@@ -153,18 +154,16 @@ def _ruled_out(row: BudgetRow, why: str) -> BudgetRow:
     return replace(row, why_ruled_out=why).remarking(f"it is not recommended, as {why}") if why else row
 
 
-def is_clearly_efficient(row: BudgetRow, least_efficiency: float) -> bool:
-    """By the low end of its interval or range, if it has one."""
-    efficiency = row.efficiency
-    return (efficiency.low if efficiency.has_interval else efficiency.value) >= least_efficiency
-
-
 def _chosen(line: list[BudgetRow], least_efficiency: float, most_devices: int | None) -> BudgetRow | None:
     """The fewest devices are always a choice. A batch beyond the critical one is chosen only if all are."""
     usable = [row for row in line if _is_usable(row)]
     usable = [row for row in usable if row.devices <= (most_devices or row.devices)] or usable
     usable = [row for row in usable if not is_beyond_critical_batch(row)] or usable[:1]
-    choices = [row for row in usable if row.devices == usable[0].devices or is_clearly_efficient(row, least_efficiency)]
+    choices = [
+        row
+        for row in usable
+        if row.devices == usable[0].devices or is_clearly_efficient(row.efficiency, least_efficiency)
+    ]
     return min(choices, key=lambda row: row.bill.days.value, default=None)
 
 

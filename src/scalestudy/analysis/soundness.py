@@ -1,4 +1,4 @@
-"""Reasons not to recommend a device count, whatever its efficiency says. The budget and the verdict share them."""
+"""What a device count must pass to be recommended. The budget and the verdict share these tests."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
@@ -36,6 +36,11 @@ class Timed(Protocol):
 
 def is_above_baseline(timed: Timed) -> bool:
     return timed.devices > (timed.baseline_devices or timed.devices)
+
+
+def is_clearly_efficient(efficiency: Estimate, least_efficiency: float) -> bool:
+    """By the low end of its interval or range, if it has one."""
+    return (efficiency.low if efficiency.has_interval else efficiency.value) >= least_efficiency
 
 
 def is_too_efficient(timed: Timed) -> bool:

@@ -131,8 +131,10 @@ def audit(arguments: argparse.Namespace) -> None:
     with_rows = [table.name for table in _TABLES_IF_ANY_ROWS if getattr(findings, table.name)]
     _check_out(arguments.out, arguments.tables, with_rows)
     _remove_earlier_tables(arguments.out, arguments.tables)
-    write_report(findings, arguments.out, {name: findings.table(name) for name in (*_AUDIT_TABLES, *with_rows)})
-    print(f"{terminal_summary(findings)}\nReport: {(arguments.out / 'report.html').absolute()}")
+    screen = write_report(
+        findings, arguments.out, {name: findings.table(name) for name in (*_AUDIT_TABLES, *with_rows)}
+    )
+    print(f"{terminal_summary(findings, screen)}\nReport: {(arguments.out / 'report.html').absolute()}")
 
 
 def _remove_earlier_tables(out: Path, inputs: list[Path]) -> None:

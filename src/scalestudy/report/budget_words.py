@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from scalestudy.analysis.batches import batch_in_words
 from scalestudy.analysis.budget import BudgetRow
-from scalestudy.analysis.budget_choice import is_beyond_critical_batch, is_clearly_efficient
+from scalestudy.analysis.budget_choice import is_beyond_critical_batch
+from scalestudy.analysis.soundness import is_clearly_efficient
 from scalestudy.core.cell import AUTO, NO_SYNC
 from scalestudy.core.keys import UNKNOWN
 from scalestudy.core.mesh import FSDP, HSDP, replicas
@@ -124,7 +125,7 @@ def _why_not(larger: BudgetRow, chosen: BudgetRow, least_efficiency: float) -> s
         return "the batch is too large to learn as well"
     if larger.is_ruled_out:
         return f"it is not recommended, as {larger.why_ruled_out}"
-    if larger.efficiency.is_known and not is_clearly_efficient(larger, least_efficiency):
+    if larger.efficiency.is_known and not is_clearly_efficient(larger.efficiency, least_efficiency):
         time = bare_figure(larger, larger.bill.days.value, wall_time)
         return f"it takes {time}, and {_short_of(larger, least_efficiency)}"
     return "it is no quicker" if larger.bill.days.value >= chosen.bill.days.value else ""

@@ -14,7 +14,7 @@ from scalestudy.core.files import PARTIAL, write_bytes, write_text
 from scalestudy.core.full_disk import full_disk_behind
 from scalestudy.report import proposal
 from scalestudy.report.findings import Findings
-from scalestudy.report.first_screen.screen import first_screen
+from scalestudy.report.first_screen.screen import FirstScreen, first_screen
 from scalestudy.report.page import OVERVIEW, SHARED, render
 from scalestudy.report.plots import Drawing, drawn
 from scalestudy.report.sections import SECTIONS
@@ -24,10 +24,12 @@ MOST_PLOTS = 8  # For each section. More would be neither read nor quick to draw
 _FIGURES = "figures"
 
 
-def write_report(findings: Findings, folder: Path, tables: Mapping[str, pd.DataFrame]) -> None:
+def write_report(findings: Findings, folder: Path, tables: Mapping[str, pd.DataFrame]) -> FirstScreen:
+    """Return the first screen, for the terminal to end with."""
+    screen = first_screen(findings)
     for name, table in tables.items():
         write_csv(folder / f"{name}.csv", table)
-    plots = {OVERVIEW: list(first_screen(findings).plots)}
+    plots = {OVERVIEW: list(screen.plots)}
     plots |= {name: list(section.plots(findings)) for name, section in SECTIONS.items()}
     plots |= {name + SHARED: list(section.shared_plots(findings)) for name, section in SECTIONS.items()}
     drawings = {name: [drawn(plot) for plot in plots[name][:MOST_PLOTS]] for name in plots}
@@ -36,7 +38,8 @@ def write_report(findings: Findings, folder: Path, tables: Mapping[str, pd.DataF
     write_text(folder / "scaling.md", proposal.markdown(findings, pictures))
     write_text(folder / "scaling.tex", proposal.latex(findings, pictures))
     undrawn = {name: len(plots[name]) - len(drawings[name]) for name in plots}
-    write_text(folder / "report.html", render(findings, drawings, undrawn))
+    write_text(folder / "report.html", render(findings, drawings, undrawn, screen))
+    return screen
 
 
 def _write_drawings(drawings: Mapping[str, list[Drawing]], folder: Path) -> None:

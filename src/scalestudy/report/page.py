@@ -11,9 +11,9 @@ from scalestudy.analysis.open_doubts import by_kind_alone
 from scalestudy.core.words import counted
 from scalestudy.report import data_summary, numbers, summary
 from scalestudy.report.checklist import Verdict, checks
-from scalestudy.report.doubt_words import fix_for, plainly
+from scalestudy.report.doubt_words import fix_for
 from scalestudy.report.findings import Findings
-from scalestudy.report.first_screen.screen import first_screen
+from scalestudy.report.first_screen.screen import FirstScreen, first_screen
 from scalestudy.report.headlines import gaps, headlines
 from scalestudy.report.html_tables import tidied, with_quiet_interval
 from scalestudy.report.notes import Notes
@@ -61,18 +61,23 @@ def fill(template: str, **values: Any) -> str:
     return templates.get_template(template).render(write=numbers, counted=counted, **values)
 
 
-def render(findings: Findings, drawings: Mapping[str, list[Drawing]], undrawn: Mapping[str, int]) -> str:
+def render(
+    findings: Findings,
+    drawings: Mapping[str, list[Drawing]],
+    undrawn: Mapping[str, int],
+    screen: FirstScreen | None = None,
+) -> str:
     """The drawings, and the number of plots for which there was no room, are by section."""
     cells, by_section, doubts = findings.cells, headlines(findings), by_kind_alone(findings.doubts)
     return fill(
         "page.html",
         findings=findings,
-        screen=first_screen(findings),
+        screen=screen or first_screen(findings),
         chart=next(iter(drawings.get(OVERVIEW, [])), None),
         contents=summary.contents(findings),
         sections=_parts(findings, by_section, drawings, undrawn),
         checks=[check for check in checks(findings) if check.verdict is not Verdict.NOT_MADE],
-        doubts=[(doubt, plainly(doubt.kind), fix_for(doubt, findings)) for doubt in doubts],
+        doubts=[(doubt, fix_for(doubt, findings)) for doubt in doubts],
         notes=Notes(doubts),
         gaps=gaps(findings, by_section),
         data_summary=data_summary,

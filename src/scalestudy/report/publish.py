@@ -26,12 +26,11 @@ def publish(plan: Plan, driver_running: bool | None = None) -> str:
         warning = name_clash(plan)
         findings = gather(plan, driver_running)
         tables = {name: findings.table(name) for name in TABLES}
-        summary = terminal_summary(findings)
         with scratch_in(folder) as scratch:
             config = plan.study.model_dump_json()
             sizes = epoch_sizes(findings.datasets)
             outputs.write_study_file(scratch / STUDY_FILE, config, tables, plan.stored.values(), epoch_sizes=sizes)
-            write_report(findings, scratch, tables)
+            summary = terminal_summary(findings, write_report(findings, scratch, tables))
             write_text(scratch / outputs.SUMMARY, f"{summary}\n")
             outputs.write_checksums(scratch)
             outputs.write_stamp(folder, "")  # Until all files are new, none counts as current.

@@ -36,8 +36,8 @@ def contents(findings: Findings) -> str:
     return f"{cells}, after {counted(len(sized), 'trial')} of batch: max" if sized else cells
 
 
-def terminal_summary(findings: Findings) -> str:
-    screen = first_screen(findings)
+def terminal_summary(findings: Findings, screen: FirstScreen | None = None) -> str:
+    screen = screen or first_screen(findings)
     lines = [contents(findings), *_failure_lines(findings), *_answer_lines(findings), *_gap_lines(findings)]
     lines += _concern_lines(screen)
     if screen.loss:

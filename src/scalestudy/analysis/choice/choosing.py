@@ -14,7 +14,14 @@ from scalestudy.analysis.forecast.options import Option
 from scalestudy.analysis.forecast.scenarios import SAME_HARDWARE
 from scalestudy.analysis.recommendation import is_clearly_less
 from scalestudy.analysis.scaling import ScalingPoint
-from scalestudy.analysis.soundness import has_slow_baseline, is_too_efficient, is_wasteful, learns_worse, misses_target
+from scalestudy.analysis.soundness import (
+    has_slow_baseline,
+    is_clearly_efficient,
+    is_too_efficient,
+    is_wasteful,
+    learns_worse,
+    misses_target,
+)
 from scalestudy.core.defaults import MOST_LIKELY_EFFICIENCY
 from scalestudy.core.grouping import by_key, grouped
 from scalestudy.core.keys import SeriesKey
@@ -124,7 +131,11 @@ class Chooser:
 
     def _best_of_line(self, line: Sequence[ScalingPoint]) -> ScalingPoint:
         fewest = min(_devices_of(line))
-        worth_it = (point for point in line if point.devices == fewest or self._is_efficient(self._efficiency(point)))
+        worth_it = (
+            point
+            for point in line
+            if point.devices == fewest or is_clearly_efficient(self._efficiency(point), self.least_efficiency)
+        )
         return max(worth_it, key=_per_second)
 
     @cached_property
@@ -149,9 +160,6 @@ class Chooser:
         if timed.line in self._stand_ins:
             return self._efficiency(timed).value <= MOST_LIKELY_EFFICIENCY
         return not is_too_efficient(timed)
-
-    def _is_efficient(self, efficiency: Estimate) -> bool:
-        return (efficiency.low if efficiency.has_interval else efficiency.value) >= self.least_efficiency
 
     def _learns_worse(self, setup: Setup, baseline_devices: int) -> bool:
         return learns_worse(setup, self.convergence) or any(self._batch_doubts(setup, baseline_devices))
@@ -201,7 +209,7 @@ class Chooser:
             return Drawback.NO_FIGURE
         if not self._is_believable(count):
             return Drawback.UNBELIEVABLE
-        if self._is_efficient(efficiency):
+        if is_clearly_efficient(efficiency, self.least_efficiency):
             return Drawback.UNBELIEVABLE if count.line in self._stand_ins else Drawback.NO_FASTER
         return Drawback.NOT_CLEARLY_EFFICIENT if efficiency.high >= self.least_efficiency else Drawback.INEFFICIENT
 

@@ -26,7 +26,7 @@ class Count:
     setup: Setup  # For a prediction, that of a measured point of its series.
     device_model: str
     devices: int
-    global_batch: float | None
+    global_batch: int | None
     baseline_devices: int
     speed: Speed
     speedup: Estimate
@@ -102,8 +102,7 @@ class Counts:
         return self._billed(count)
 
     def _billed(self, count: Count) -> Count:
-        batch = round(count.global_batch) if count.global_batch else None
-        row = self._budget.get((count.line, count.scenario, count.devices, batch))
+        row = self._budget.get((count.line, count.scenario, count.devices, count.global_batch))
         return replace(count, bill=row.bill, doubts=each_once(count.doubts, row.doubts)) if row else count
 
     def along(self, line: Line, global_batch: float | None) -> list[Count]:

@@ -24,6 +24,7 @@ from scalestudy.report.sentences import in_a_list, series_words, target_in_words
 from scalestudy.results.doubts import Doubt, DoubtKind, each_once
 
 _MOST_KINDS = 2  # Of doubt, that the verdict names.
+MAY_CHANGE = "That may change, as the study is not finished"
 MOST_LETTERS = 40  # Of a model's name.
 
 # Those that are not about efficiency.
@@ -125,7 +126,7 @@ class _Wording:
         if choice.grounds is Grounds.GOAL:
             return f"{run}: it takes {self._full_run(choice)}"
         if choice.grounds is Grounds.TARGET and chosen.global_batch:
-            run += f" at a global batch of {batch_in_words(int(chosen.global_batch), chosen.setup)}"
+            run += f" at a global batch of {batch_in_words(chosen.global_batch, chosen.setup)}"
         reasons = [self._gain(choice, chosen)] if chosen.is_scaled_up else []
         reasons += [f"on {larger.at.devices:,} it {self._why_not(choice, larger)}" for larger in choice.passed_over[:1]]
         return f"{run}: {', while '.join(reasons)}" if reasons else run
@@ -185,7 +186,7 @@ class _Wording:
 
     def how_sure(self, doubts: Sequence[Doubt]) -> str:
         if self._findings.is_unfinished:
-            return with_doubts("That may change, as the study is not finished", doubts, but=DoubtKind.UNFINISHED)
+            return with_doubts(MAY_CHANGE, doubts, but=DoubtKind.UNFINISHED)
         if self._is_predicted:
             return with_doubts(f"That is a prediction, not a measurement{self._range()}", doubts)
         gains = [

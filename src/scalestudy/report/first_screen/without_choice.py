@@ -13,13 +13,13 @@ from scalestudy.core.words import counted
 from scalestudy.report import numbers
 from scalestudy.report.findings import Findings
 from scalestudy.report.first_screen.table import Entry, Row, Table, table_of
-from scalestudy.report.first_screen.verdict import MOST_LETTERS, Verdict, with_doubts
+from scalestudy.report.first_screen.verdict import MAY_CHANGE, MOST_LETTERS, Verdict, with_doubts
 from scalestudy.report.numbers import (
     ABSENT,
     megabytes,
 )
 from scalestudy.report.plots import shortened
-from scalestudy.report.sections.nodes import FEWEST_TO_COMPARE, worst_standings
+from scalestudy.report.sections.nodes import FEWEST_TO_COMPARE, how_many_are_healthy, worst_standings
 from scalestudy.report.sentences import SCORE_NAMES, capital, score_noun
 from scalestudy.results.doubts import each_once
 
@@ -29,12 +29,11 @@ _AS_GOOD = {Parity.FAILS: "no", Parity.INCONCLUSIVE: "undecided", Parity.HOLDS: 
 
 def verdict_on_nodes(findings: Findings) -> Verdict:
     standings = worst_standings(findings)
-    healthy = sum(standing.verdict is Health.HEALTHY for standing in standings)
-    what_to_run = f"{healthy:,} of {counted(len(standings), 'node')} {'is' if healthy == 1 else 'are'} healthy"
+    what_to_run = how_many_are_healthy(standings)
     if faulty := faulty_nodes(standings):
         what_to_run += f"; keep jobs off the faulty ones with `--exclude={host_list(faulty)}`"
     if findings.is_unfinished:
-        how_sure = "That may change, as the study is not finished."
+        how_sure = f"{MAY_CHANGE}."
     elif len(standings) < FEWEST_TO_COMPARE:
         how_sure = "That is not certain, as it takes three nodes to tell whose link is slow."
     elif kinds := dict.fromkeys(kind for standing in standings for kind in standing.doubts.split()):
@@ -45,7 +44,7 @@ def verdict_on_nodes(findings: Findings) -> Verdict:
 
 
 def verdict_on_batches(limits: BatchLimits, findings: Findings) -> Verdict:
-    bracket = limits.any_recipe if limits.any_recipe.holds else limits.unchanged
+    bracket = limits.widest_bracket
     setup, score = limits.setup, score_noun(limits.points[0])
     holds = batch_in_words(bracket.holds or limits.baseline_batch, setup)
     what_to_run = f"Keep the global batch of {shortened(setup.model, MOST_LETTERS)} at {holds} or below"
@@ -55,7 +54,7 @@ def verdict_on_batches(limits: BatchLimits, findings: Findings) -> Verdict:
         what_to_run += f": no larger one is shown to keep its {score}"
     doubts = each_once(limits.doubts, *(point.score_doubts for point in limits.points))
     if findings.is_unfinished:
-        how_sure = "That may change, as the study is not finished"
+        how_sure = MAY_CHANGE
     else:
         how_sure = f"No speedup was measured, so nothing shows how many {findings.device_noun}s to use"
     return Verdict(f"{what_to_run}.", with_doubts(how_sure, doubts), doubts)

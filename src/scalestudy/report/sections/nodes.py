@@ -30,12 +30,16 @@ def worst_standings(findings: Findings) -> list[NodeStanding]:
     return [min(standings, key=lambda standing: list(Health).index(standing.verdict)) for standings in of_each_node]
 
 
+def how_many_are_healthy(standings: Sequence[NodeStanding]) -> str:
+    healthy = sum(standing.verdict is Health.HEALTHY for standing in standings)
+    return f"{healthy:,} of {counted(len(standings), 'node')} {'is' if healthy == 1 else 'are'} healthy"
+
+
 def _verdicts(standings: Sequence[NodeStanding]) -> list[str]:
     by_health = by_key(standings, lambda standing: standing.verdict)
-    healthy = len(by_health.pop(Health.HEALTHY, []))
-    sentences = [f"{healthy:,} of {counted(len(standings), 'node')} {'is' if healthy == 1 else 'are'} healthy."]
+    sentences = [f"{how_many_are_healthy(standings)}."]
     for health in Health:
-        if health in by_health:
+        if health in by_health and health is not Health.HEALTHY:
             sentences.append(f"{health.capitalize()}: {host_list(standing.node for standing in by_health[health])}.")
     if faulty := faulty_nodes(standings):
         sentences.append(f"Keep jobs off the faulty ones with `--exclude={host_list(faulty)}`.")
