@@ -143,6 +143,13 @@ def test_an_unfinished_study_says_so_and_one_count_gives_no_advice():
     assert partly.verdict.how_sure.startswith("That may change, as the study is not finished")
 
 
+@pytest.mark.parametrize("result", [Result(evaluation={}), Result(status="diverged")], ids=["no score", "diverged"])
+def test_a_batch_study_without_a_score_recommends_no_batch(result):
+    experiment = {key: value for key, value in LEARN.items() if key != "devices"}
+    experiment |= {"simulate": True, "global_batch": [32, 128], "lr_rule": "none"}
+    assert verdict_of(study(experiment), lambda cell, _: result).what_to_run == "Nothing can be recommended yet."
+
+
 def test_every_kind_of_doubt_has_a_short_sentence_of_its_own():
     sentences = {plainly(kind) for kind in DoubtKind}
     assert (len(sentences), max(len(sentence.split()) for sentence in sentences) <= 12) == (len(DoubtKind), True)

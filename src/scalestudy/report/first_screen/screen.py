@@ -15,6 +15,7 @@ from scalestudy.report.first_screen.concerns import Concern, concerns
 from scalestudy.report.first_screen.shown import in_the_chart, rows_of, shown_choices
 from scalestudy.report.first_screen.table import Table
 from scalestudy.report.first_screen.verdict import Verdict, verdict_on_choices
+from scalestudy.report.numbers import is_known
 from scalestudy.report.plots import Plot
 from scalestudy.report.sections.batch import best_known
 
@@ -69,7 +70,9 @@ def first_screen(findings: Findings) -> FirstScreen:
 def _telling_limits(findings: Findings) -> BatchLimits | None:
     """Those of the batch, if a larger one is known to hold or to fail, or if no speed was ever taken."""
     limits = best_known(findings)
-    if limits is None or not any(point.speed.is_known for point in findings.timed):
+    if limits is None or not any(is_known(point.main_score.value) for point in limits.points):
+        return None  # Without a score, nothing is known of any batch.
+    if not any(point.speed.is_known for point in findings.timed):
         return limits
     brackets = limits.unchanged, limits.any_recipe
     return (
